@@ -1,0 +1,1 @@
+"""Entry points: the command line, the Docker wrapper, the Slurm helper and the rating service."""

@@ -1,0 +1,1 @@
+"""One module per subcommand. Each imports its work only when it runs, so help is instant."""

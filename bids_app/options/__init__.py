@@ -1,0 +1,1 @@
+"""The options of the BIDS-App command, one module per stage."""

@@ -1,0 +1,1 @@
+"""BIDS in, derivatives out, and users' tables. Owns the name of every file."""

@@ -1,0 +1,1 @@
+"""Arrays and images in, arrays and images out."""

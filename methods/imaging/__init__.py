@@ -1,0 +1,1 @@
+"""Registration, segmentation, defacing and quality metrics on images in memory."""

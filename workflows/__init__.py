@@ -1,0 +1,1 @@
+"""Jobs and commands that wire, load and save. They compute nothing themselves."""
