@@ -1,0 +1,76 @@
+"""The anatomical fit of one head, which quality control and connectivity share."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from evensite.methods.imaging.volume import Volume
+
+TISSUES = ("csf", "gm", "wm")
+
+
+@dataclass(frozen=True)
+class MniTransform:
+    """Maps world points, in RAS mm, between one head and MNI space.
+
+    A point p of MNI space lies at `affine @ (p + forward(p))` in the head, and `inverse` undoes
+    `forward`. Both are displacement fields (x, y, z, 3) in mm on a grid in MNI space.
+    """
+
+    affine: NDArray[np.float64]
+    forward: Volume
+    inverse: Volume
+
+    def to_subject(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Where MNI points (n, 3) lie in the head."""
+        return _moved(self.affine, _displaced(self.forward, points))
+
+    def to_mni(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
+        """Where points (n, 3) of the head lie in MNI space."""
+        return _displaced(self.inverse, _moved(np.linalg.inv(self.affine), points))
+
+
+@dataclass(frozen=True)
+class AnatomicalFit:
+    """Everything that later steps need to know of a head. Nothing in it shows the face.
+
+    `brain` (bool) and the tissue probabilities, which sum to 1 inside it, share one grid: the
+    image's own voxels in RAS order, cut to a box around the brain. `bias` is the smooth field
+    that the image is to be divided by, on a coarse grid. `agreement` is the correlation of the
+    registered brain with the template, and `problem` says why the fit cannot be trusted, if so.
+    """
+
+    transform: MniTransform
+    bias: Volume
+    brain: Volume
+    csf: Volume
+    gm: Volume
+    wm: Volume
+    agreement: float
+    problem: str | None = None
+
+    @property
+    def tissues(self) -> tuple[Volume, Volume, Volume]:
+        """The probabilities in the order of `TISSUES`."""
+        return self.csf, self.gm, self.wm
+
+    @property
+    def labels(self) -> Volume:
+        """The likeliest tissue: 0 outside the brain, 1 CSF, 2 grey and 3 white matter."""
+        likeliest = np.argmax([tissue.data for tissue in self.tissues], axis=0) + 1
+        return self.brain.with_data((likeliest * self.brain.data).astype(np.uint8))
+
+
+def _moved(affine: NDArray[np.float64], points: NDArray[np.float64]) -> NDArray[np.float64]:
+    return points @ affine[:3, :3].T + affine[:3, 3]
+
+
+def _displaced(field: Volume, points: NDArray[np.float64]) -> NDArray[np.float64]:
+    indices = _moved(np.linalg.inv(field.affine), points).T
+    shifts = [
+        ndimage.map_coordinates(field.data[..., axis], indices, order=1, mode="nearest")
+        for axis in range(3)
+    ]
+    return points + np.stack(shifts, axis=1)
