@@ -1,0 +1,149 @@
+"""Wavelet coherence of Grinsted, Moore and Jevrejeva (2004), for all pairs of regions at once.
+
+At one time and scale, the smoothed cross-spectra of all pairs are one matrix product. Both the
+cross-spectra and the coherence change slowly, so the sums over time and scale are taken on coarser
+grids, with the weights of polynomial interpolation.
+"""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evensite.methods.connectome.signals import Floats, Mask, full_matrix, standardize
+from evensite.methods.errors import DataError
+
+BAND_HZ = (0.01, 0.08)
+OMEGA0 = 6.0
+PERIOD_PER_SCALE = 4 * np.pi / (OMEGA0 + np.sqrt(2 + OMEGA0**2))
+SCALES_PER_OCTAVE = 12
+SCALE_WINDOW = np.array([0.6, 1, 1, 1, 1, 1, 1, 1, 0.6]) / 8.2
+
+# Steps of the coarse grids: in time as a share of the scale, and in scales.
+SPECTRUM_STEP = 0.6
+COHERENCE_STEP = 0.6
+SCALE_STEP = 2
+STENCIL = 6
+# Each Gaussian is cut to this many samples of its cross-spectrum, about 3.6 SD each way.
+GAUSSIAN_SAMPLES = 12
+BATCH_ELEMENTS = 2**17
+
+Indices = NDArray[np.intp]
+Spectra = NDArray[np.complex64]
+
+
+def wavelet_coherence(
+    timeseries: ArrayLike,
+    repetition_time: float,
+    kept: ArrayLike | None = None,
+    band: tuple[float, float] = BAND_HZ,
+) -> Floats:
+    """Mean squared coherence over a band (Hz) and the kept volumes.
+
+    `timeseries` is volumes x regions, sampled every `repetition_time` seconds, with censored
+    volumes interpolated. Returns regions x regions; a region that is flat or has a missing value
+    gets a row and a column of NaN.
+    """
+    scores, volumes, usable = standardize(timeseries, kept)
+    scales = wavelet_scales(len(scores))
+    in_band = _scales_in_band(scales, repetition_time, band)
+    reach = len(SCALE_WINDOW) // 2
+    needed = range(max(in_band[0] - reach, 0), min(in_band[-1] + reach + 1, len(scales)))
+    spectrum = np.fft.fft(scores - scores.mean(axis=0), _padded_length(len(scores)), axis=0)
+    sampled = {k: _sample_transform(spectrum, len(scores), scales[k]) for k in needed}
+
+    total = np.zeros((scores.shape[1], scores.shape[1]))
+    centres, basis = _coarse_grid(len(in_band), SCALE_STEP)
+    for centre, share in zip(in_band[centres], basis.mean(axis=0), strict=True):
+        window = [
+            (*sampled[k], weight)
+            for k, weight in enumerate(SCALE_WINDOW, start=centre - reach)
+            if k in sampled
+        ]
+        total += share * _coherence_at_scale(window, scales[centre], volumes)
+    return full_matrix(np.maximum(total, 0), usable)
+
+
+def wavelet_scales(n_volumes: int) -> Floats:
+    """Scales in volumes: 12 to the octave, from 2 volumes to 0.34 of the run."""
+    count = round(np.log2(0.17 * n_volumes) * SCALES_PER_OCTAVE) + 1
+    return np.asarray(2 * 2 ** (np.arange(count) / SCALES_PER_OCTAVE))
+
+
+def _scales_in_band(scales: Floats, repetition_time: float, band: tuple[float, float]) -> Indices:
+    if not 0 < repetition_time < np.inf:
+        raise DataError(f"The repetition time must be positive seconds, not {repetition_time}.")
+    frequencies = 1 / (PERIOD_PER_SCALE * scales * repetition_time)
+    in_band = np.flatnonzero((frequencies >= band[0]) & (frequencies <= band[1]))
+    if not len(in_band):
+        raise DataError(
+            f"At a repetition time of {repetition_time:g} s, this run resolves no frequency "
+            f"between {band[0]:g} and {band[1]:g} Hz."
+        )
+    return in_band
+
+
+def _padded_length(n_volumes: int) -> int:
+    """The power of two after the nearest one, as Torrence and Compo pad."""
+    return int(2 ** (int(np.log2(n_volumes) + 0.4999) + 1))
+
+
+def _coarse_grid(count: int, step: float) -> tuple[Indices, Floats]:
+    """Nodes about `step` apart in range(count), and count x nodes interpolation weights."""
+    n_nodes = min(count, max(int(np.ceil((count - 1) / step)) + 1, STENCIL))
+    nodes = np.linspace(0, count - 1, n_nodes).round().astype(np.intp)
+    order, points = min(STENCIL, n_nodes), np.arange(count)
+    first = np.clip(np.searchsorted(nodes, points) - order // 2, 0, n_nodes - order)
+    stencils = first[:, None] + np.arange(order)
+    at, own = nodes[stencils], np.eye(order, dtype=bool)
+    offsets = np.where(own, 1.0, (points[:, None] - at)[:, None, :]).prod(axis=2)
+    spans = np.where(own, 1.0, at[:, :, None] - at[:, None, :]).prod(axis=2)
+    basis = np.zeros((count, n_nodes))
+    basis[points[:, None], stencils] = offsets / spans
+    return nodes, basis
+
+
+def _sample_transform(
+    spectrum: NDArray[np.complex128], n_volumes: int, scale: float
+) -> tuple[Spectra, Floats]:
+    """The Morlet transform over the root of its scale, on a coarse grid of times.
+
+    Returns nodes x regions coefficients, and the volumes x nodes weights that smooth products of
+    them with a Gaussian whose SD is the scale.
+    """
+    nodes, basis = _coarse_grid(n_volumes, SPECTRUM_STEP * scale)
+    omega = 2 * np.pi * np.arange(len(spectrum) // 2 + 1) / len(spectrum)
+    passed = np.flatnonzero((omega > 0) & (np.abs(scale * omega - OMEGA0) < 6))
+    morlet = np.exp(-0.5 * (scale * omega[passed] - OMEGA0) ** 2)
+    transform = (np.exp(1j * np.outer(nodes, omega[passed])) * morlet) @ spectrum[passed]
+
+    # Grinsted smooths circularly on the next power of two, and the result depends on that.
+    length = 1 << (n_volumes - 1).bit_length()
+    gaussian = np.exp(-0.5 * (2 * np.pi * np.fft.rfftfreq(length) * scale) ** 2)
+    smoothing = np.fft.irfft(np.fft.rfft(basis.T, length) * gaussian, length)[:, :n_volumes]
+    return transform.astype(np.complex64), smoothing.T
+
+
+def _coherence_at_scale(
+    window: list[tuple[Spectra, Floats, float]], scale: float, kept: Mask
+) -> Floats:
+    """|S(Wxy)|^2 / (S(|Wx|^2) S(|Wy|^2)), averaged over kept volumes; regions x regions."""
+    times, basis = _coarse_grid(len(kept), COHERENCE_STEP * scale)
+    shares = basis[kept].mean(axis=0).astype(np.float32)
+    transforms = np.concatenate([transform for transform, _, _ in window])
+    smoothing = np.hstack([weight * in_time[times] for _, in_time, weight in window])
+    n_samples = min(GAUSSIAN_SAMPLES * len(window), len(transforms))
+    samples = np.argpartition(-np.abs(smoothing), n_samples - 1, axis=1)[:, :n_samples]
+    weights = np.take_along_axis(smoothing, samples, axis=1).astype(np.float32)
+    power = np.einsum("tk,tkr->tr", weights, (np.abs(transforms) ** 2)[samples])
+    inverse_amplitude = np.where(power > 0, power, np.float32(np.inf)) ** -0.5
+
+    n_regions = transforms.shape[1]
+    total = np.zeros(2 * n_regions**2, np.float32)
+    size = max(1, BATCH_ELEMENTS // max(n_regions, 1) ** 2)
+    for start in range(0, len(times), size):
+        batch = slice(start, start + size)
+        near = transforms[samples[batch]]
+        near *= inverse_amplitude[batch, None, :]
+        cross = near.transpose(0, 2, 1) @ (near.conj() * weights[batch, :, None])
+        parts = cross.view(np.float32).reshape(len(cross), len(total))
+        total += np.dot(shares[batch], np.square(parts, out=parts))
+    return (total[::2] + total[1::2]).reshape(n_regions, n_regions).astype(np.float64)

@@ -1,0 +1,66 @@
+"""Region time series, and the checks that every connectivity measure starts with."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from evensite.methods.errors import DataError
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+MIN_VOLUMES = 3
+# A range this small beside the signal's own size is rounding error, not a signal.
+FLAT_RANGE = 1e-9
+
+
+@dataclass(frozen=True)
+class RegionSeries:
+    """One run in one atlas.
+
+    `values` is volumes x regions, evenly sampled: censored volumes are interpolated, and False in
+    `kept`. A region without signal is a column of NaN. `repetition_time` is in seconds and
+    `mean_fd` in mm. `networks` names each region's network (or None), if the atlas has any.
+    """
+
+    values: Floats
+    regions: tuple[str, ...]
+    repetition_time: float
+    kept: Mask
+    degrees_of_freedom: float | None = None
+    mean_fd: float | None = None
+    networks: tuple[str | None, ...] = ()
+
+    @property
+    def usable_seconds(self) -> float:
+        return float(self.kept.sum() * self.repetition_time)
+
+
+def standardize(timeseries: ArrayLike, kept: ArrayLike | None) -> tuple[Floats, Mask, Mask]:
+    """Z-score the regions that have a signal: finite throughout, and not flat on kept volumes.
+
+    Returns the volumes x usable regions scores, the kept volumes and the usable regions.
+    """
+    values = np.asarray(timeseries, dtype=np.float64)
+    if values.ndim != 2:
+        raise DataError(f"Time series must be volumes x regions, not of shape {values.shape}.")
+    volumes = np.ones(len(values), bool) if kept is None else np.asarray(kept)
+    if volumes.shape != (len(values),) or volumes.dtype != bool:
+        raise DataError(f"kept must hold True or False for each of the {len(values)} volumes.")
+    if volumes.sum() < MIN_VOLUMES:
+        raise DataError(f"Connectivity needs {MIN_VOLUMES} volumes or more, not {volumes.sum()}.")
+    values = np.where(np.isfinite(values).all(axis=0), values, 0.0)
+    size = np.abs(values[volumes]).max(axis=0)
+    usable = np.ptp(values[volumes], axis=0) > FLAT_RANGE * size
+    values = values[:, usable] / size[usable]
+    return (values - values[volumes].mean(axis=0)) / values[volumes].std(axis=0), volumes, usable
+
+
+def full_matrix(matrix: Floats, usable: Mask) -> Floats:
+    """Give the matrix of the usable regions its full size, symmetry and unit diagonal."""
+    symmetric = np.clip((matrix + matrix.T) / 2, -1, 1)
+    np.fill_diagonal(symmetric, 1)
+    full = np.full((len(usable), len(usable)), np.nan)
+    full[np.ix_(usable, usable)] = symmetric
+    return full
