@@ -1,0 +1,67 @@
+"""The data that is too large or not ours to package. This is the only code that uses the network."""
+
+import os
+import zipfile
+from dataclasses import dataclass
+from pathlib import Path
+
+import platformdirs
+
+from evensite.methods.errors import EvensiteError, UsageError
+
+
+@dataclass(frozen=True)
+class Download:
+    """Files under one address, each with its SHA-256 where the publisher's is known."""
+
+    source: str
+    files: dict[str, str | None]
+
+
+DOWNLOADS = {
+    "gordon": Download(
+        "https://raw.githubusercontent.com/PennLINC/xcp_d/"
+        "c24e68a9bc109e6f91fd7a0811c9d550cac932df/xcp_d/data/atlases/atlas-Gordon",
+        {
+            "atlas-Gordon_dseg.tsv": (
+                "470b979146e006f64b38d59e9f83a0e17b77133d466af498cd77108dfcb0f68c"
+            ),
+            "atlas-Gordon_space-MNI152NLin6Asym_res-01_dseg.nii.gz": (
+                "7d4b582d8a374090aae1310e2c61850a7cf7a5470a589b96fc85bb7de94dc0e8"
+            ),
+        },
+    ),
+    "mareos": Download(
+        "https://www.imardgroup.com/mareos-benchmark", {"public_datasets.zip": None}
+    ),
+}
+
+
+def _folder(name: str) -> Path:
+    return Path(os.environ.get("EVENSITE_DATA") or platformdirs.user_cache_dir("evensite")) / name
+
+
+def data_path(name: str) -> Path:
+    """Where `fetch` put a download: its folder, or the file itself if there is only one."""
+    paths = [_folder(name) / file for file in DOWNLOADS[name].files]
+    if not all(path.is_file() for path in paths):
+        raise UsageError(f"{name} is not in {_folder(name).parent}; run `evensite fetch {name}`.")
+    return paths[0] if len(paths) == 1 else _folder(name)
+
+
+def fetch(name: str, mirror: str | None = None) -> Path:
+    """Download what is missing or damaged. A `mirror` is a folder's URL with the same file names."""
+    import pooch
+
+    pooch.get_logger().setLevel("WARNING")
+    for file, checksum in DOWNLOADS[name].files.items():
+        url = f"{(mirror or DOWNLOADS[name].source).rstrip('/')}/{file}"
+        try:
+            path = Path(pooch.retrieve(url, checksum, fname=file, path=_folder(name)))
+        except (OSError, ValueError) as error:
+            raise EvensiteError(f"{url} could not be fetched: {error}") from error
+        if path.suffix == ".zip" and not zipfile.is_zipfile(path):
+            path.unlink()  # with no checksum, a proxy's login page would be kept for good
+            raise EvensiteError(f"{url} did not give a zip file.")
+        path.chmod(0o644)  # others on the machine, or in the container, read it too
+    return data_path(name)

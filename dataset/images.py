@@ -1,0 +1,176 @@
+"""NIfTI files in and out."""
+
+import math
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, BinaryIO, cast
+
+import numpy as np
+from isal import igzip, isal_zlib
+from nibabel.nifti1 import Nifti1Header, Nifti1Image
+from nibabel.nifti2 import Nifti2Header
+from nibabel.spatialimages import HeaderDataError
+from numpy.typing import NDArray
+
+from evensite.dataset.files import atomic, reading
+from evensite.methods.errors import DataError
+from evensite.methods.imaging.volume import Affine, Volume
+
+MAX_VOXELS_PER_VOLUME = 2**28  # a whole head at 0.4 mm
+MAX_VOLUMES = 20_000
+MAX_VALUES = 2**32
+_MAX_DEFLATE_RATIO = 1032
+_MILLIMETRES = {1: 1000.0, 3: 0.001}  # by NIfTI's code for metres and microns
+
+
+@contextmanager
+def open_image(path: Path) -> Iterator[BinaryIO]:
+    """The uncompressed bytes of an image. Damage met in the block is an error that names it."""
+    with reading(path):
+        stream = igzip.open(path, "rb") if path.suffix == ".gz" else path.open("rb")
+    try:
+        with stream:
+            yield cast("BinaryIO", stream)
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+        raise DataError(f"{path} is truncated or damaged: {error}.") from error
+
+
+@contextmanager
+def create_image(path: Path) -> Iterator[BinaryIO]:
+    """A stream that becomes the file `path`, gzipped with no name or date if it ends in .gz."""
+    with atomic(path) as partial, partial.open("wb") as file:
+        if path.suffix == ".gz":
+            with igzip.IGzipFile("", "wb", compresslevel=1, fileobj=file, mtime=0) as stream:
+                yield cast("BinaryIO", stream)
+        else:
+            yield file
+
+
+def read_header(path: Path) -> Nifti1Header:
+    """The NIfTI-1 or NIfTI-2 header as it is stored, once what it claims is within the limits."""
+    with open_image(path) as stream:
+        start = stream.read(Nifti2Header.sizeof_hdr)
+    if not start:
+        raise DataError(f"{path} is empty.")
+    if start[344:348] == b"n+1\0":
+        header = Nifti1Header(start[: Nifti1Header.sizeof_hdr], check=False)
+    elif start[4:8] == b"n+2\0" and len(start) == Nifti2Header.sizeof_hdr:
+        header = Nifti2Header(start, check=False)
+    else:
+        raise DataError(f"{path} is not a NIfTI image, or is cut short.")
+    try:
+        _check_claims(header, path)
+    except (HeaderDataError, KeyError) as error:
+        raise DataError(f"{path} has a damaged header: {error}.") from error
+    return header
+
+
+def _check_claims(header: Nifti1Header, path: Path) -> None:
+    shape = header.get_data_shape()
+    size = " x ".join(map(str, shape))
+    if not 3 <= header["dim"][0] <= 7 or min(shape) < 1:
+        raise DataError(f"{path} is not a 3D or 4D image: its size is {size}.")
+    if (
+        math.prod(shape[:3]) > MAX_VOXELS_PER_VOLUME
+        or math.prod(shape[3:]) > MAX_VOLUMES
+        or math.prod(shape) > MAX_VALUES
+    ):
+        raise DataError(
+            f"{path} claims {size} voxels; the limits are {MAX_VOXELS_PER_VOLUME:,} a volume, "
+            f"{MAX_VOLUMES:,} volumes and {MAX_VALUES:,} in all."
+        )
+    if header.get_data_dtype().kind not in "iuf":
+        raise DataError(f"{path} holds colours or complex numbers, not plain intensities.")
+    header.get_slope_inter()
+    room = path.stat().st_size * (_MAX_DEFLATE_RATIO if path.suffix == ".gz" else 1)
+    if not header["vox_offset"] + math.prod(shape) * header.get_data_dtype().itemsize <= room:
+        raise DataError(f"{path} is truncated: it is too small for its {size} voxels.")
+
+
+def data_offset(header: Nifti1Header) -> int:
+    """Where the voxels start. Some writers leave the field at zero."""
+    return int(max(header["vox_offset"], header.single_vox_offset))
+
+
+def choose_affine(header: Nifti1Header) -> Affine:
+    """Voxel indices to RAS millimetres: the sform if it is set and usable, else the qform."""
+    with np.errstate(all="ignore"):
+        try:
+            affine = header.get_sform()
+            if header["sform_code"] <= 0 or not _is_usable(affine):
+                affine = _qform(header)
+        except (HeaderDataError, ValueError) as error:
+            raise DataError(f"the header's orientation is damaged ({error})") from error
+        if not _is_usable(affine):
+            raise DataError("the header gives no usable voxel size and orientation")
+    scale = _MILLIMETRES.get(int(header["xyzt_units"]) & 7, 1.0)
+    return np.asarray(np.diag([scale, scale, scale, 1.0]) @ affine, dtype=np.float64)
+
+
+def _qform(header: Nifti1Header) -> Affine:
+    mended = header.copy()
+    mended["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # the standard reads 0 as 1
+    return np.asarray(mended.get_qform() if header["qform_code"] > 0 else mended.get_base_affine())
+
+
+def _is_usable(affine: Affine) -> bool:
+    return bool(np.isfinite(affine).all() and np.linalg.cond(affine[:3, :3]) < 1e4)
+
+
+def stored_volumes(path: Path, header: Nifti1Header) -> Iterator[NDArray[Any]]:
+    """Each 3D volume in turn, in the stored type and unscaled. Only one is in memory at a time."""
+    shape = header.get_data_shape()
+    dtype = header.get_data_dtype()
+    with open_image(path) as stream:
+        stream.seek(data_offset(header))
+        for _ in range(math.prod(shape[3:])):
+            flat = np.empty(math.prod(shape[:3]), dtype)
+            if stream.readinto(flat.view(np.uint8)) != flat.nbytes:  # type: ignore[attr-defined]
+                raise DataError(f"{path} is truncated: it ends before its last voxel.")
+            yield flat.reshape(shape[:3], order="F")
+        stream.read(1)  # gzip checks its checksum only on reaching the end
+
+
+def load_image(path: Path, max_volumes: int = MAX_VOLUMES) -> Volume:
+    """A 3D or 4D image as scaled float32 in Fortran order, with 0 for NaN and infinity."""
+    header = read_header(path)
+    try:
+        affine = choose_affine(header)
+    except DataError as error:
+        raise DataError(f"{path} cannot be placed in space: {error}.") from error
+    shape = header.get_data_shape()
+    slope, intercept = header.get_slope_inter()
+    data = np.empty((*shape[:3], min(math.prod(shape[3:]), max_volumes)), np.float32, order="F")
+    for index, stored in enumerate(stored_volumes(path, header)):
+        if index == max_volumes:
+            break
+        volume = data[..., index]
+        with np.errstate(over="ignore", invalid="ignore"):
+            volume[...] = stored
+            if slope is not None and (slope, intercept) != (1, 0):
+                volume *= slope
+                volume += intercept
+        if stored.dtype.kind == "f":
+            volume[~np.isfinite(volume)] = 0
+    return Volume(data if len(shape) > 3 else data[..., 0], affine)
+
+
+def load_anatomical(path: Path) -> Volume:
+    """A 3D image; of a 4D file, the first volume."""
+    image = load_image(path, max_volumes=1)
+    return image.with_data(image.data.reshape(image.grid.shape, order="F"))
+
+
+def save_image(volume: Volume, path: Path) -> Path:
+    """Write `volume` in its own data type (a mask as uint8), under a header with no text."""
+    data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
+    header = Nifti1Image(data, volume.affine, dtype=data.dtype).header
+    header.set_qform(volume.affine, code="scanner")
+    header.set_sform(volume.affine, code="scanner")
+    header.set_xyzt_units("mm")
+    header.set_slope_inter(1, 0)
+    with create_image(path) as stream:
+        header.write_to(stream)
+        stream.write(np.asfortranarray(data).ravel(order="F").view(np.uint8).data)
+    return path

@@ -1,0 +1,161 @@
+"""The one record of what is finished, kept in `logs/steps/` with a file for each step."""
+
+import hashlib
+import json
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, field
+from functools import cache
+from importlib.metadata import version
+from pathlib import Path
+from typing import Literal
+
+from filelock import FileLock
+
+from evensite.dataset.files import PARTIAL_PREFIX, announce, plain, read_json, write_json
+from evensite.methods.errors import DataError
+
+FORMAT_VERSION = 1
+Status = Literal["done", "excluded", "failed"]
+_GZIP_SAMPLE = 2**16
+
+
+@cache
+def package_version() -> str:
+    return version("evensite")
+
+
+@dataclass(frozen=True)
+class Record:
+    """How one step ended. `source` is relative to the input dataset, `outputs` to OUT_DIR."""
+
+    kind: str
+    participant: str
+    source: str
+    variant: str
+    status: Status
+    reason: str | None = None
+    notes: list[str] = field(default_factory=list)
+    settings: Mapping[str, object] = field(default_factory=dict)
+    outputs: Mapping[str, int] = field(default_factory=dict)  # each with its size in bytes
+    fingerprint: str = ""
+    version: str = field(default_factory=package_version)
+
+
+def fingerprint(files: Iterable[Path], *values: object) -> str:
+    """A digest of the files' contents, the values and this version. Paths and dates play no part."""
+    parts = [package_version(), [_content_digest(path) for path in files], plain(values)]
+    return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
+
+
+def _content_digest(path: Path) -> str | None:
+    try:
+        with path.open("rb") as file:
+            size = path.stat().st_size
+            if path.suffix != ".gz" or size <= 2 * _GZIP_SAMPLE:
+                return hashlib.file_digest(file, "sha256").hexdigest()
+            # A gzip file ends with a checksum of all that it holds, so its ends stand for it.
+            start = file.read(_GZIP_SAMPLE)
+            file.seek(size - _GZIP_SAMPLE)
+            return f"{size}:{hashlib.sha256(start + file.read()).hexdigest()}"
+    except OSError:
+        return None  # the step itself will name the file, if it needs it
+
+
+@dataclass(frozen=True)
+class Ledger:
+    """Steps are filed by owner (`sub-01`, `group` or `dataset`) and name."""
+
+    out_dir: Path
+
+    @property
+    def folder(self) -> Path:
+        return self.out_dir / "logs" / "steps"
+
+    def participants(self) -> list[str]:
+        return sorted(path.name for path in self.folder.glob("sub-*"))
+
+    def names(self, owner: str) -> list[str]:
+        return sorted(path.stem for path in (self.folder / owner).glob("[!.]*.json"))
+
+    def records(self, participant: str | None = None) -> list[Record]:
+        """The steps of one participant, or of all."""
+        owners = [participant] if participant else self.participants()
+        found = (self.read(owner, name) for owner in owners for name in self.names(owner))
+        return [record for record in found if record]
+
+    def read(self, owner: str, name: str) -> Record | None:
+        """The step's record. A missing or unreadable one means that the step is still to do."""
+        try:
+            stored = read_json(self._path(owner, name, "json"))
+            return Record(**stored) if stored.pop("format", None) == FORMAT_VERSION else None
+        except (DataError, TypeError):
+            return None
+
+    def finished(self, owner: str, name: str, wanted: str) -> Record | None:
+        """The record, if the step ended with the fingerprint `wanted` and its files are there."""
+        record = self.read(owner, name)
+        if record is None or record.status == "failed" or record.fingerprint != wanted:
+            return None
+        try:
+            return record if self.sizes(map(Path, record.outputs)) == record.outputs else None
+        except OSError:
+            return None
+
+    def sizes(self, paths: Iterable[Path]) -> dict[str, int]:
+        """The `outputs` of a record. Files outside OUT_DIR keep their whole path."""
+        places = sorted({self.out_dir / path for path in paths})
+        return {self._stored(path): path.stat().st_size for path in places}
+
+    def write(self, owner: str, name: str, record: Record) -> None:
+        write_json({"format": FORMAT_VERSION, **asdict(record)}, self._path(owner, name, "json"))
+
+    @contextmanager
+    def locked(self, owner: str) -> Iterator[None]:
+        """Wait until no other process, on any machine, holds the lock that is named `owner`."""
+        with FileLock(self.folder / "locks" / f"{owner}.lock"):
+            yield
+
+    @contextmanager
+    def redoing(self, owner: str, name: str) -> Iterator[None]:
+        """Clear a step's old files, then note its new ones as they are made. Hold its lock first.
+
+        If the block raises or the process dies, what it wrote is removed, now or next time.
+        """
+        self.forget(owner, name)
+        journal = self._path(owner, name, "writing")
+        journal.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with journal.open("w", encoding="utf-8", buffering=1) as lines:
+                token = announce.set(lambda path: print(self._stored(path), file=lines))
+                try:
+                    yield
+                finally:
+                    announce.reset(token)
+        except BaseException:
+            self.forget(owner, name)
+            raise
+        journal.unlink()
+
+    def forget(self, owner: str, name: str) -> None:
+        """Remove a step's record and its files."""
+        journal = self._path(owner, name, "writing")
+        record = self.read(owner, name)
+        paths = list(record.outputs) if record else []
+        if journal.exists():
+            paths += journal.read_text(encoding="utf-8").split("\n")[:-1]
+        for path in map(Path, paths):
+            # A participant's step may also write what all share, such as an atlas's table.
+            shared = owner.startswith("sub-") and owner not in str(path)
+            inside = not path.is_absolute() and ".." not in path.parts
+            if path.name.startswith(PARTIAL_PREFIX) or (inside and not shared):
+                (self.out_dir / path).unlink(missing_ok=True)
+        self._path(owner, name, "json").unlink(missing_ok=True)
+        journal.unlink(missing_ok=True)
+
+    def _path(self, owner: str, name: str, extension: str) -> Path:
+        return self.folder / owner / f"{name}.{extension}"
+
+    def _stored(self, path: Path) -> str:
+        inside = path.is_relative_to(self.out_dir)
+        return (path.relative_to(self.out_dir) if inside else path).as_posix()

@@ -1,0 +1,74 @@
+"""What all pages share: templates that escape every value, and pictures carried inside the page."""
+
+import base64
+import io
+import math
+from collections.abc import Iterable
+from numbers import Integral, Real
+from typing import TYPE_CHECKING
+
+import jinja2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+# Okabe and Ito's colours, which colour-blind readers tell apart, then Tol's.
+_COLOURS = (
+    *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#332288", "#999933"),
+    *("#882255", "#44aa99", "#777777", "#117733", "#ddcc77", "#aa4499", "#661100", "#000000"),
+)
+
+
+def cell(value: object) -> str:
+    """A value as a table shows it: three significant digits, and n/a where it is undefined."""
+    if isinstance(value, bool | np.bool_):
+        return "yes" if value else "no"
+    if isinstance(value, Integral):
+        return f"{int(value):,}"
+    if isinstance(value, Real):
+        number = float(value)
+        if not math.isfinite(number):
+            return "n/a"
+        return f"{number:,.0f}" if 999.5 <= abs(number) < 1e9 else f"{number:.3g}"
+    return "n/a" if value is None or str(value) == "<NA>" else str(value)
+
+
+_TEMPLATES = jinja2.Environment(
+    loader=jinja2.PackageLoader("evensite.reports"),
+    autoescape=True,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.filters["cell"] = cell
+
+
+def render(template: str, **values: object) -> str:
+    """A page from `reports/templates/`."""
+    return _TEMPLATES.get_template(template).render(**values)
+
+
+def data_uri(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def figure_uri(figure: "Figure", dpi: int = 110) -> str:
+    """A Matplotlib figure as a PNG, for the `src` of an image."""
+    buffer = io.BytesIO()
+    figure.savefig(buffer, format="png", dpi=dpi, metadata={"Software": None})
+    return data_uri(buffer.getvalue(), "image/png")
+
+
+def picture_uri(pixels: NDArray[np.uint8], quality: int = 90) -> str:
+    """Grey (rows x columns) or RGB (rows x columns x 3) pixels as a JPEG with full colour detail."""
+    buffer = io.BytesIO()
+    Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=0)
+    return data_uri(buffer.getvalue(), "image/jpeg")
+
+
+def site_colours(sites: Iterable[str]) -> dict[str, str]:
+    """One colour per site, by sorted label, so that a site looks the same in every figure."""
+    return {site: _COLOURS[i % len(_COLOURS)] for i, site in enumerate(sorted(set(sites)))}

@@ -1,0 +1,59 @@
+"""The unit of work: one step on one scan, which reads files and writes files."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from evensite.dataset.bids import Kind, Scan
+
+
+@dataclass(frozen=True)
+class Context:
+    """What every job of a run shares. `work_dir` is private scratch space, and may hold faces."""
+
+    bids_dir: Path
+    kind: Kind
+    out_dir: Path
+    work_dir: Path
+    seed: int = 1
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The files a job wrote, what the reader should know, and the rule that excluded its scan.
+
+    A job that raises, `ExcludedError` included, keeps none of the files that it wrote.
+    """
+
+    outputs: Sequence[Path]
+    notes: Sequence[str] = ()
+    excluded: str | None = None
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """A step that is redone when its scan, sidecars, `inputs`, `settings` or earlier jobs change.
+
+    `run` is a partial of a module-level function, so that it can go to another process.
+    `settings` are the user's choices, the same for every participant. The job runs only if all
+    that it `needs` was done, and waits for those it comes `after` however they end.
+    """
+
+    kind: str
+    scan: Scan
+    run: Callable[[], Outcome]
+    settings: Mapping[str, object] = field(default_factory=dict)
+    inputs: Sequence[Path] = ()
+    needs: Sequence["Job"] = ()
+    after: Sequence["Job"] = ()
+    variant: str = ""
+    memory_gb: float = 1.0
+
+    @property
+    def name(self) -> str:
+        """Unique within a participant's folder."""
+        return ".".join(filter(None, (self.scan.path.name, self.kind, self.variant)))
+
+    @property
+    def earlier(self) -> tuple["Job", ...]:
+        return (*self.needs, *self.after)
