@@ -1,0 +1,192 @@
+"""The formulas of MRIQC's spatial quality metrics, on arrays. An undefined value is NaN."""
+
+import math
+from dataclasses import asdict, dataclass, field
+
+import numpy as np
+from numpy.typing import NDArray
+
+Values = NDArray[np.float32] | NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+#: The SD of a Rayleigh distribution, in units of the SD of the noise in each channel.
+RAYLEIGH_SD = math.sqrt((4 - math.pi) / 2)
+_MAD_TO_SD = 1.482602218505602
+_MOST_LEVELS = 1_000_000
+
+
+@dataclass(frozen=True)
+class Metrics:
+    """Quality metrics by name. Each NaN among `values` has its reason in `undefined`."""
+
+    values: dict[str, float]
+    undefined: dict[str, str] = field(default_factory=dict)
+
+    @classmethod
+    def explained(cls, values: dict[str, float], reason: str) -> "Metrics":
+        """These values, with `reason` given for each that is not finite."""
+        missing = {name: reason for name, value in values.items() if not math.isfinite(value)}
+        return cls(values | dict.fromkeys(missing, math.nan), missing)
+
+    def __or__(self, other: "Metrics") -> "Metrics":
+        kept = {name: why for name, why in self.undefined.items() if name not in other.values}
+        return Metrics(self.values | other.values, kept | other.undefined)
+
+
+@dataclass(frozen=True)
+class Summary:
+    """The intensities of one region. `k` is excess kurtosis, and `mad` is scaled to an SD."""
+
+    mean: float = math.nan
+    median: float = math.nan
+    p05: float = math.nan
+    p95: float = math.nan
+    stdv: float = math.nan
+    mad: float = math.nan
+    k: float = math.nan
+    n: float = 0.0
+
+    def named(self, region: str) -> dict[str, float]:
+        """As metrics: `summary_<region>_mean` and so on."""
+        return {f"summary_{region}_{name}": value for name, value in asdict(self).items()}
+
+
+def summary(values: Values, weights: Values | None = None, step: float = 1.0) -> Summary:
+    """Statistics of `values` (n,), weighted by a tissue's probabilities (n,) if given.
+
+    Moments and quantiles are those of the values rounded to `step`, which is 1 in MRIQC: give a
+    finer one for an image in small units. `k` and `mad` use the unrounded values whose weight is
+    above half the largest.
+    """
+    if values.size == 0 or (weights is not None and not weights.any()):
+        return Summary()
+    step = max(step, float(np.ptp(values)) / _MOST_LEVELS)
+    bins = np.rint(values / step).astype(np.int64)
+    lowest = bins.min()
+    counts = np.bincount(bins - lowest, weights).astype(np.float64)
+    levels = (lowest + np.arange(counts.size)) * step
+    n = float(counts.sum())
+    mean = float(counts @ levels) / n
+    p05, median, p95 = levels[np.searchsorted(counts.cumsum(), np.array([0.05, 0.5, 0.95]) * n)]
+    core = values if weights is None else values[weights > weights.max() / 2]
+    return Summary(
+        mean=mean,
+        median=float(median),
+        p05=float(p05),
+        p95=float(p95),
+        stdv=math.sqrt(float(counts @ (levels - mean) ** 2) / n),
+        mad=mad(core, float(median)),
+        k=_kurtosis(core),
+        n=n,
+    )
+
+
+def percentile(values: Values, percent: float) -> float:
+    """`numpy.percentile` by one selection, which is several times faster on a whole image."""
+    if values.size == 0:
+        return math.nan
+    below, fraction = divmod((values.size - 1) * percent / 100, 1)
+    # NumPy vectorises the selection of a single rank only.
+    parted = np.partition(values, int(below), axis=None)
+    low = float(parted[int(below)])
+    return low + fraction * (float(parted[int(below) + 1 :].min()) - low) if fraction else low
+
+
+def mad(values: Values, centre: float) -> float:
+    """The median absolute deviation from `centre`, scaled to equal the SD of normal values."""
+    return _MAD_TO_SD * percentile(np.abs(values - centre), 50)
+
+
+def _kurtosis(values: Values) -> float:
+    squares = np.square(values - values.mean(dtype=np.float64), dtype=np.float64)
+    return ratio(float(squares @ squares) / values.size, float(squares.mean()) ** 2) - 3
+
+
+def ratio(numerator: float, denominator: float) -> float:
+    """The quotient, or NaN unless the denominator is positive."""
+    return numerator / denominator if denominator > 0 else math.nan
+
+
+def snr(region: Summary) -> float:
+    """Signal to noise within a region: its median over its sample SD."""
+    if region.n <= 1:
+        return math.nan
+    return ratio(region.median, region.stdv * math.sqrt(region.n / (region.n - 1)))
+
+
+def snr_dietrich(region: Summary, air: Summary) -> float:
+    """Signal to the noise of the air (Dietrich 2007): its MAD, or its SD if that is at most 1."""
+    return ratio(RAYLEIGH_SD * region.median, air.mad if air.mad > 1 else air.stdv)
+
+
+def cnr(wm: Summary, gm: Summary, air_sd: float) -> float:
+    """Contrast to noise between white and grey matter (Magnotta 2006)."""
+    return ratio(abs(wm.median - gm.median), math.hypot(air_sd, wm.stdv, gm.stdv))
+
+
+def cjv(wm: Summary, gm: Summary) -> float:
+    """The coefficient of joint variation of white and grey matter (Ganzetti 2016)."""
+    return ratio(wm.mad + gm.mad, abs(wm.median - gm.median))
+
+
+def efc(values: Values) -> float:
+    """The entropy focus criterion (Atkinson 1997): 0 for one bright voxel, 1 for a flat image."""
+    lit = values[values > 0]
+    if lit.size == 0 or values.size < 2:
+        return math.nan
+    shares = lit / lit.max()
+    shares /= math.sqrt(np.square(shares).sum(dtype=np.float64))
+    entropy = -float((shares * np.log(shares + 1e-30)).sum(dtype=np.float64))
+    return entropy / (math.sqrt(values.size) * math.log(math.sqrt(values.size)))
+
+
+def fber(foreground: Values, background: Values) -> float:
+    """Foreground to background energy (Shehzad 2015): a ratio of median squares."""
+    return ratio(percentile(np.square(foreground), 50), percentile(np.square(background), 50))
+
+
+def wm2max(values: Values, wm: Summary) -> float:
+    """The median of white matter over the 99.95th percentile of the image."""
+    return ratio(wm.median, percentile(values, 99.95))
+
+
+def fwhm(data: Values, mask: Mask) -> dict[str, float]:
+    """Smoothness in voxels from first differences (Forman 1995): `fwhm_x`, `_y`, `_z`, `_avg`."""
+    variance = _variance(data[mask])
+    widths = {}
+    for axis, name in enumerate("xyz"):
+        inside, along = np.moveaxis(mask, axis, 0), np.moveaxis(data, axis, 0)
+        steps = np.diff(along, axis=0)[inside[1:] & inside[:-1]]
+        correlation = 1 - ratio(_variance(steps), 2 * variance)
+        smooth = 0 < correlation < 1
+        width = math.sqrt(-2 * math.log(2) / math.log(correlation)) if smooth else math.nan
+        widths[f"fwhm_{name}"] = width
+    return widths | {"fwhm_avg": sum(widths.values()) / 3}
+
+
+def _variance(values: Values) -> float:
+    return float(values.var(ddof=1, dtype=np.float64)) if values.size > 1 else math.nan
+
+
+def rpve(probabilities: Values) -> float:
+    """Residual partial volume: the mean of max(p, 1 - p) over a tissue's non-zero probabilities.
+
+    Those outside the 2nd to 98th percentile add nothing to the sum.
+    """
+    present = probabilities[probabilities > 0]
+    kept = present[(present >= percentile(present, 2)) & (present <= percentile(present, 98))]
+    return ratio(float(np.maximum(kept, 1 - kept).sum(dtype=np.float64)), present.size)
+
+
+def overlap(first: Values, second: Values) -> float:
+    """The fuzzy Jaccard index of two probability maps."""
+    shared = np.minimum(first, second).sum(dtype=np.float64)
+    return ratio(float(shared), float(np.maximum(first, second).sum(dtype=np.float64)))
+
+
+def geometry(shape: tuple[int, ...], spacing: NDArray[np.float64]) -> dict[str, float]:
+    """`size_x` to `size_z` in voxels, and `spacing_x` to `spacing_z` in mm."""
+    sizes = {f"size_{name}": shape[axis] for axis, name in enumerate("xyz")}
+    # Headers hold single precision, whose last digits would make equal spacings differ.
+    steps = {f"spacing_{name}": round(float(spacing[axis]), 6) for axis, name in enumerate("xyz")}
+    return {**sizes, **steps}
