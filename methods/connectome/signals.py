@@ -21,7 +21,7 @@ class RegionSeries:
 
     `values` is volumes x regions, evenly sampled: censored volumes are interpolated, and False in
     `kept`. A region without signal is a column of NaN. `repetition_time` is in seconds and
-    `mean_fd` in mm. `networks` names each region's network (or None), if the atlas has any.
+    `mean_fd` in mm.
     """
 
     values: Floats
@@ -30,7 +30,6 @@ class RegionSeries:
     kept: Mask
     degrees_of_freedom: float | None = None
     mean_fd: float | None = None
-    networks: tuple[str | None, ...] = ()
 
     @property
     def usable_seconds(self) -> float:
