@@ -36,7 +36,7 @@ class Scan:
 
     @cached_property
     def metadata(self) -> Mapping[str, Any]:
-        """The sidecars' fields, merged by inheritance. Read late: a bad one fails this scan alone."""
+        """The sidecars' fields, merged by inheritance. Read late, so a bad one fails one scan."""
         return {key: value for path in self.sidecars for key, value in read_json(path).items()}
 
     @cached_property

@@ -1,4 +1,4 @@
-"""The data that is too large or not ours to package. This is the only code that uses the network."""
+"""Data that is not ours to package. This is the only code that uses the network."""
 
 import os
 import zipfile
@@ -50,7 +50,7 @@ def data_path(name: str) -> Path:
 
 
 def fetch(name: str, mirror: str | None = None) -> Path:
-    """Download what is missing or damaged. A `mirror` is a folder's URL with the same file names."""
+    """Download what is missing or damaged. A `mirror` is the URL of a folder with the files."""
     import pooch
 
     pooch.get_logger().setLevel("WARNING")

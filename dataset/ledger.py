@@ -43,7 +43,7 @@ class Record:
 
 
 def fingerprint(files: Iterable[Path], *values: object) -> str:
-    """A digest of the files' contents, the values and this version. Paths and dates play no part."""
+    """A digest of the files' contents (not their paths or dates), the values and this version."""
     parts = [package_version(), [_content_digest(path) for path in files], plain(values)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 

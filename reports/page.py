@@ -63,7 +63,7 @@ def figure_uri(figure: "Figure", dpi: int = 110) -> str:
 
 
 def picture_uri(pixels: NDArray[np.uint8], quality: int = 90) -> str:
-    """Grey (rows x columns) or RGB (rows x columns x 3) pixels as a JPEG with full colour detail."""
+    """Grey (rows x columns) or RGB (rows x columns x 3) pixels as a JPEG."""
     buffer = io.BytesIO()
     Image.fromarray(pixels).save(buffer, "JPEG", quality=quality, subsampling=0)
     return data_uri(buffer.getvalue(), "image/jpeg")
