@@ -1,0 +1,97 @@
+"""Moving images between grids: box-filtered downsampling, and affine resampling."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evensite.methods.compiled import kernel
+from evensite.methods.imaging.volume import Grid, Volume
+
+
+def downsample(volume: Volume, millimetres: float) -> Volume:
+    """Average a 3D image over voxels of about `millimetres`, as float32.
+
+    The axes and the field of view stay as they are, so the result does not depend on the order in
+    which the image is stored. An axis that is already as coarse is left alone.
+    """
+    data = np.asarray(volume.data, dtype=np.float32)
+    lengths = np.array(data.shape)
+    counts = np.clip(np.rint(lengths * np.asarray(volume.spacing) / millimetres), 1, lengths)
+    # Starting with the slowest axis in memory makes the one large product a plain matrix product.
+    for axis in np.argsort(np.abs(data.strides))[::-1].tolist():
+        if counts[axis] < lengths[axis]:
+            data = _average_along(data, axis, int(counts[axis]))
+    step = lengths / counts
+    coarse_to_fine = np.diag([*step, 1.0])
+    coarse_to_fine[:3, 3] = (step - 1) / 2
+    return Volume(np.ascontiguousarray(data), volume.affine @ coarse_to_fine)
+
+
+def _average_along(data: NDArray[np.float32], axis: int, count: int) -> NDArray[np.float32]:
+    length = data.shape[axis]
+    edges = np.linspace(0, length, count + 1)[:, None]
+    voxels = np.arange(length)
+    overlap = np.minimum(edges[1:], voxels + 1) - np.maximum(edges[:-1], voxels)
+    weights = (overlap.clip(0) * count / length).astype(np.float32)
+    order = [axis, *(a for a in np.argsort(np.abs(data.strides))[::-1].tolist() if a != axis)]
+    return np.tensordot(weights, data.transpose(order), 1).transpose(np.argsort(order))
+
+
+def resample(
+    volume: Volume,
+    grid: Grid,
+    transform: NDArray[np.float64] | None = None,
+    *,
+    order: int = 1,
+    outside: float = 0.0,
+) -> Volume:
+    """Sample a 3D image on `grid`, as float32: trilinearly, or the nearest voxel with `order=0`.
+
+    `transform` (4 x 4) maps mm of the grid to mm of the image. Points beyond the image's field of
+    view get `outside`. Nothing is smoothed: `downsample` first for a coarser grid.
+    """
+    target = grid.affine if transform is None else transform @ grid.affine
+    result = np.empty(grid.shape[:3], dtype=np.float32)
+    data = np.ascontiguousarray(volume.data, dtype=np.float32)
+    _resample(data, np.linalg.inv(volume.affine) @ target, order == 0, float(outside), result)
+    return Volume(result, grid.affine)
+
+
+@kernel(fastmath=True, inline="always")
+def trilinear(data: NDArray[np.float32], x: float, y: float, z: float) -> float:
+    """The value at voxel coordinates (x, y, z); beyond the edge, the edge's. For other kernels."""
+    nx, ny, nz = data.shape
+    x, y, z = min(max(x, 0.0), nx - 1.0), min(max(y, 0.0), ny - 1.0), min(max(z, 0.0), nz - 1.0)
+    i, j, k = np.uint64(x), np.uint64(y), np.uint64(z)
+    u, v, w = x - i, y - j, z - k
+    i1 = np.uint64(min(x + 1, nx - 1.0))
+    j1 = np.uint64(min(y + 1, ny - 1.0))
+    k1 = np.uint64(min(z + 1, nz - 1.0))
+    a = data[i, j, k] * (1 - w) + data[i, j, k1] * w
+    b = data[i, j1, k] * (1 - w) + data[i, j1, k1] * w
+    c = data[i1, j, k] * (1 - w) + data[i1, j, k1] * w
+    d = data[i1, j1, k] * (1 - w) + data[i1, j1, k1] * w
+    return float((a * (1 - v) + b * v) * (1 - u) + (c * (1 - v) + d * v) * u)
+
+
+@kernel
+def _resample(
+    data: NDArray[np.float32],
+    matrix: NDArray[np.float64],
+    nearest: bool,
+    outside: float,
+    result: NDArray[np.float32],
+) -> None:
+    nx, ny, nz = data.shape
+    for i in range(result.shape[0]):
+        for j in range(result.shape[1]):
+            x0 = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 3]
+            y0 = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 3]
+            z0 = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 3]
+            for k in range(result.shape[2]):
+                x, y, z = x0 + matrix[0, 2] * k, y0 + matrix[1, 2] * k, z0 + matrix[2, 2] * k
+                if not (0 <= x + 0.5 < nx and 0 <= y + 0.5 < ny and 0 <= z + 0.5 < nz):
+                    result[i, j, k] = outside
+                elif nearest:
+                    result[i, j, k] = data[int(x + 0.5), int(y + 0.5), int(z + 0.5)]
+                else:
+                    result[i, j, k] = trilinear(data, x, y, z)
