@@ -1,0 +1,201 @@
+"""Cross-validation with the harmonizer inside the folds, and the check of site that rests on it.
+
+Harmonizing all rows first ties each site's test rows to its training rows, and drives site
+accuracy far below chance.
+"""
+
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import ArrayLike
+from sklearn.base import clone
+from sklearn.ensemble import ExtraTreesClassifier
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import balanced_accuracy_score
+from sklearn.metrics.pairwise import rbf_kernel
+from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
+from sklearn.svm import SVC
+
+from evensite.methods.errors import DataError
+from evensite.methods.harmonize import HarmonizationWarning, Harmonizer
+from evensite.methods.harmonize.base import FEWEST_SCANS
+from evensite.methods.harmonize.scans import Floats, Integers, labels
+
+Split = tuple[Integers, Integers]
+
+
+@dataclass(frozen=True)
+class Fold:
+    """Row numbers of the two parts, and their features as harmonized by the training part."""
+
+    train: Integers
+    test: Integers
+    train_features: Floats
+    test_features: Floats
+
+    def standardized(self) -> "Fold":
+        """Scaled to the training part's means and SDs, with missing values at the mean."""
+        count = np.maximum(np.count_nonzero(~np.isnan(self.train_features), axis=0), 1)
+        mean = np.nansum(self.train_features, axis=0) / count
+        train = np.nan_to_num(self.train_features - mean, copy=False)
+        sd = np.sqrt(np.einsum("ij,ij->j", train, train) / count)
+        sd[sd <= 1e-12 * np.abs(mean)] = np.inf
+        test = np.nan_to_num(self.test_features - mean, copy=False)
+        return Fold(self.train, self.test, train / sd, test / sd)
+
+
+def stratified_splits(
+    strata: ArrayLike,
+    n_splits: int = 5,
+    repeats: int = 1,
+    seed: int = 0,
+    participants: ArrayLike | None = None,
+) -> list[Split]:
+    """`repeats` x `n_splits` pairs of training and test rows. A participant is never in both."""
+    classes = np.asarray(strata)
+    splitter = StratifiedKFold if participants is None else StratifiedGroupKFold
+    random = np.random.RandomState(seed)
+    return [
+        split
+        for _ in range(repeats)
+        for split in splitter(n_splits, shuffle=True, random_state=random).split(
+            classes, classes, participants
+        )
+    ]
+
+
+def harmonized_folds(
+    features: ArrayLike,
+    sites: ArrayLike,
+    covariates: pd.DataFrame | None,
+    harmonizer: Any,
+    splits: Iterable[Split],
+    participants: ArrayLike | None = None,
+) -> Iterator[Fold]:
+    """Fit a fresh copy of `harmonizer` on each training part, and apply it to both parts.
+
+    `harmonizer` is None, or has `fit` and `transform` that take `sites=` and `covariates=`.
+    No outcome comes in here, so none can reach it. A site with under two training rows cannot
+    be harmonized: its rows are left out of that fold, with or without a harmonizer.
+    """
+    values = np.asarray(features, dtype=float)
+    names = labels(sites, len(values), "sites")
+    if covariates is not None:
+        # Declared categories let a rare one fall wholly into a test part.
+        text = covariates.select_dtypes(exclude="number").columns
+        covariates = covariates.astype(dict.fromkeys(text, "category"))
+
+    def metadata(rows: Integers) -> dict[str, Any]:
+        own = None if covariates is None else covariates.iloc[rows]
+        given = {"sites": names[rows], "covariates": own}
+        if participants is not None and isinstance(harmonizer, Harmonizer):
+            given["participants"] = np.asarray(participants)[rows]
+        return given
+
+    def applied(model: Any, rows: Integers) -> Floats:
+        result = np.asarray(model.transform(values[rows], **metadata(rows)), dtype=float)
+        if result.shape != (expected := (len(rows), values.shape[1])):
+            raise DataError(f"The harmonizer returned shape {result.shape} for {expected}.")
+        return result
+
+    for split in splits:
+        present, counts = np.unique(names[split[0]], return_counts=True)
+        usable = np.isin(names, present[counts >= FEWEST_SCANS])
+        train, test = (rows[usable[rows]] for rows in split)
+        if not len(test):
+            continue
+        if harmonizer is None:
+            yield Fold(train, test, values[train], values[test])
+            continue
+        model = clone(harmonizer, safe=False)
+        with warnings.catch_warnings(action="ignore", category=HarmonizationWarning):
+            model.fit(values[train], **metadata(train))
+        yield Fold(train, test, applied(model, train), applied(model, test))
+
+
+def _linear(fold: Fold, site: Integers, seed: int) -> Any:
+    model = RidgeClassifier(alpha=fold.train_features.shape[1], class_weight="balanced")
+    return model.fit(fold.train_features, site).predict(fold.test_features)
+
+
+def _svm(fold: Fold, site: Integers, seed: int) -> Any:
+    # libsvm's own kernel is many times slower than a matrix product on wide tables.
+    train, test = fold.train_features, fold.test_features
+    model = SVC(kernel="precomputed", class_weight="balanced").fit(rbf_kernel(train), site)
+    return model.predict(rbf_kernel(test, train))
+
+
+def _trees(fold: Fold, site: Integers, seed: int) -> Any:
+    model = ExtraTreesClassifier(100, class_weight="balanced", random_state=seed)
+    return model.fit(fold.train_features, site).predict(fold.test_features)
+
+
+CLASSIFIERS: dict[str, Callable[[Fold, Integers, int], Any]] = {
+    "linear": _linear,
+    "rbf-svm": _svm,
+    "extra-trees": _trees,
+}
+FEWEST_TO_DECODE = 10
+
+
+def decode_sites(
+    features: ArrayLike,
+    sites: ArrayLike,
+    covariates: pd.DataFrame | None = None,
+    harmonizer: Any = None,
+    *,
+    classifiers: Sequence[str] = tuple(CLASSIFIERS),
+    repeats: int = 1,
+    seed: int = 0,
+    participants: ArrayLike | None = None,
+) -> pd.DataFrame:
+    """How well each classifier tells the site, by repeats of stratified 5-fold.
+
+    One row per classifier: `balanced_accuracy`, `chance`, and the range `chance_low` to
+    `chance_high` in which 95% of guessing classifiers fall. Only sites with ten participants
+    or more are told apart; `n_sites` and `n_scans` count those. Covariates that differ between
+    sites are kept by the harmonizer, so they can still give the site away.
+    """
+    values = np.asarray(features, dtype=float)
+    names = labels(sites, len(values), "sites")
+    people = None if participants is None else labels(participants, len(values), "participants")
+    sizes = pd.Series(np.arange(len(names)) if people is None else people).groupby(names).nunique()
+    sizes = sizes[sizes >= FEWEST_TO_DECODE]
+    if len(sizes) < 2:
+        raise DataError(f"Telling sites apart takes two with {FEWEST_TO_DECODE} participants each.")
+    site = sizes.index.get_indexer(pd.Index(names))
+    large, small = np.flatnonzero(site >= 0), np.flatnonzero(site < 0)
+    groups = None if people is None else people[large]
+    # Small sites are always in training, so that the harmonizer is fitted as it is for real.
+    splits = [
+        (np.union1d(large[train], small), large[test])
+        for train, test in stratified_splits(site[large], 5, repeats, seed, groups)
+    ]
+
+    truth: list[int] = []
+    guesses: dict[str, list[int]] = {name: [] for name in classifiers}
+    for fold in harmonized_folds(values, names, covariates, harmonizer, splits, people):
+        kept = site[fold.train] >= 0
+        fold = Fold(fold.train[kept], fold.test, fold.train_features[kept], fold.test_features)
+        fold = fold.standardized()
+        truth.extend(site[fold.test])
+        for name in classifiers:
+            guesses[name].extend(CLASSIFIERS[name](fold, site[fold.train], seed))
+
+    chance = 1 / len(sizes)
+    margin = 1.96 * chance * np.sqrt(chance * (1 - chance) * (1 / sizes).sum())
+    return pd.DataFrame(
+        {
+            "classifier": list(classifiers),
+            "balanced_accuracy": [balanced_accuracy_score(truth, g) for g in guesses.values()],
+            "chance": chance,
+            "chance_low": max(chance - margin, 0),
+            "chance_high": chance + margin,
+            "n_sites": len(sizes),
+            "n_scans": len(large),
+        }
+    )

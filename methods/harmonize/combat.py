@@ -1,0 +1,135 @@
+"""ComBat: each site's location and scale are removed from each feature."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from evensite.methods.errors import DataError
+from evensite.methods.harmonize.base import Harmonizer
+from evensite.methods.harmonize.design import Smooth
+from evensite.methods.harmonize.empirical_bayes import Prior, SiteEffects, estimate_site
+from evensite.methods.harmonize.scans import Floats, Scans, column_blocks, label, listed
+from evensite.methods.harmonize.standardization import (
+    SiteMoments,
+    Standardization,
+    covariate_effects,
+    pool,
+    site_moments,
+)
+
+
+class ComBat(Harmonizer):
+    """y = alpha + X beta + gamma[site] + delta[site] e, as in Johnson et al. 2007.
+
+    `empirical_bayes` shrinks a site's effects towards those of its other features, under a
+    normal and an inverse gamma prior if `parametric`. `mean_only` leaves variances alone.
+    `reference_site` brings all sites to that one, which stays as it is. `smooth` names the
+    covariates that get a spline, or is "auto" for all continuous ones.
+
+    After `fit`, `effects_[site label]` holds that site's estimates and priors, and
+    `standardization_` the pooled model.
+    """
+
+    def __init__(
+        self,
+        *,
+        empirical_bayes: bool = True,
+        parametric: bool = True,
+        mean_only: bool = False,
+        reference_site: str | int | None = None,
+        smooth: Smooth = (),
+    ) -> None:
+        self.empirical_bayes = empirical_bayes
+        self.parametric = parametric
+        self.mean_only = mean_only
+        self.reference_site = reference_site
+        self.smooth = smooth
+
+    def _fit(self, scans: Scans) -> None:
+        beta, determined = covariate_effects(scans)
+        moments = site_moments(scans, beta)
+        self._fit_effects(moments, pool(moments, beta, determined, self._reference()))
+
+    def _adapt(self, scans: Scans, first_new: int) -> None:
+        self._add_sites(site_moments(scans.from_site(first_new), self.standardization_.beta))
+
+    def _transform(self, scans: Scans) -> Floats:
+        standard = self.standardization_
+        harmonized = np.empty_like(scans.values)
+        for site, rows in scans.by_site():
+            effects, design = self.effects_[self.sites_[site]], scans.design[rows]
+            # (y - expected - sigma gamma) / sqrt(delta) + expected, gathered into one product
+            # and one sum; where nothing is removed, y comes back to the last bit.
+            gain = 1 / np.sqrt(effects.delta_star)
+            shift = standard.alpha * (1 - gain) - standard.sigma * effects.gamma_star * gain
+            offsets = np.vstack([shift, standard.beta * (1 - gain)])
+            design = np.column_stack([np.ones(len(rows)), design])
+            for block in column_blocks(len(rows), len(gain)):
+                values = scans.values[rows, block].astype(float, copy=False)
+                values *= gain[block]
+                values += design @ offsets[:, block]
+                harmonized[rows, block] = values
+        return harmonized
+
+    def _reference(self) -> int | None:
+        if self.reference_site is None:
+            return None
+        if (name := label(self.reference_site)) not in self.sites_:
+            raise DataError(f"The reference site {name} is not one of {listed(self.sites_)}.")
+        return self.sites_.index(name)
+
+    def _fit_effects(self, moments: SiteMoments, standard: Standardization) -> None:
+        self.standardization_ = standard
+        self.effects_: dict[str, SiteEffects] = {}
+        constant = moments.flat.all(axis=0) & ~standard.adjusted
+        self._note_features(constant, "Left as they are, being constant or empty")
+        self._note_features(
+            ~standard.adjusted & ~constant,
+            "Left as they are, having too little to tell site from the covariates",
+        )
+        self._add_sites(moments)
+
+    def _add_sites(self, moments: SiteMoments) -> None:
+        standard = self.standardization_
+        prior: Prior = "parametric" if self.parametric else "nonparametric"
+        prior = prior if self.empirical_bayes else "none"
+        for index, name in enumerate(self.sites_[len(self.effects_) :]):
+            effects = estimate_site(moments, index, standard, prior, self.mean_only)
+            if len(self.effects_) == self._reference():
+                ones = np.ones_like(standard.sigma)
+                effects = replace(effects, gamma_star=0 * ones, delta_star=ones)
+            self.effects_[name] = effects
+            count = moments.count[index]
+            for which, treatment in (
+                (count == 0, f"Never seen at site {name}"),
+                (count == 1, f"Seen once at site {name}, so only shifted there"),
+                (
+                    moments.flat[index] & (count > 1),
+                    f"Constant within site {name}, so only shifted there",
+                ),
+            ):
+                self._note_features(which & standard.adjusted, treatment)
+
+    def _residuals(self, harmonized: Floats, scans: Scans) -> Floats:
+        """Scans x varying features: what site and covariates leave, in pooled SDs."""
+        standard = self.standardization_
+        residuals = (harmonized - standard.expected(scans.design)) / standard.sigma
+        return residuals[:, standard.varying]
+
+    def _with_residuals(self, harmonized: Floats, scans: Scans, residuals: Floats) -> Floats:
+        """`harmonized` with these residuals in place of its own; missing values stay missing."""
+        standard = self.standardization_
+        change = residuals - self._residuals(harmonized, scans)
+        if (reference := self._reference()) is not None:
+            change[scans.site == reference] = 0
+        harmonized[:, standard.varying] += change * standard.sigma[standard.varying]
+        return harmonized
+
+
+class SiteRegression(ComBat):
+    """The baseline: site's least-squares effect is subtracted, beside the covariates'."""
+
+    def __init__(self, *, reference_site: str | int | None = None, smooth: Smooth = ()) -> None:
+        super().__init__(
+            empirical_bayes=False, mean_only=True, reference_site=reference_site, smooth=smooth
+        )

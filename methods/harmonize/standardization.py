@@ -1,0 +1,137 @@
+"""The first step of ComBat: the linear model of site and covariates, and what it leaves over."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from evensite.methods.harmonize.design import CONFOUNDED, within_site
+from evensite.methods.harmonize.scans import Floats, Mask, Scans, column_blocks
+
+
+@dataclass(frozen=True)
+class SiteMoments:
+    """Sites x features: the count, mean and centred sum of squares once covariates are removed.
+
+    `flat` marks where a site's raw values are all equal, which includes a single value.
+    """
+
+    count: Floats
+    mean: Floats
+    squares: Floats
+    flat: Mask
+
+
+@dataclass(frozen=True)
+class Standardization:
+    """Grand mean `alpha`, covariate effects `beta` (terms x features) and pooled SD `sigma`.
+
+    Features outside `adjusted` are passed through. Those outside `varying` have no spread to
+    measure, and their `sigma` is 1.
+    """
+
+    alpha: Floats
+    beta: Floats
+    sigma: Floats
+    adjusted: Mask
+    varying: Mask
+
+    def expected(self, design: Floats, columns: slice = slice(None)) -> Floats:
+        """Scans x features: what the covariates predict, at no site in particular."""
+        expected: Floats = design @ self.beta[:, columns]
+        expected += self.alpha[columns]
+        return expected
+
+
+def covariate_effects(scans: Scans) -> tuple[Floats, Mask]:
+    """Least-squares `beta` beside one intercept per site, and the features that determine it."""
+    n_scans, n_features = scans.values.shape
+    beta = np.zeros((scans.design.shape[1], n_features))
+    determined = np.ones(n_features, dtype=bool)
+    if not len(beta):
+        return beta, determined
+    centred = within_site(scans.design, scans.site)
+    projector = np.linalg.solve(centred.T @ centred, centred.T)
+    for block in column_blocks(n_scans, n_features):
+        beta[:, block] = projector @ scans.values[:, block]
+    incomplete = np.flatnonzero(np.isnan(beta[0]))
+    for block in column_blocks(n_scans, len(incomplete)):
+        columns = incomplete[block]
+        part = Scans(scans.values[:, columns], scans.site, centred)
+        beta[:, columns], determined[columns] = _effects_with_gaps(part)
+    return beta, determined
+
+
+def _effects_with_gaps(scans: Scans) -> tuple[Floats, Mask]:
+    """Each feature's own normal equations, over the scans that have it."""
+    n_features, n_terms = scans.values.shape[1], scans.design.shape[1]
+    gram, moment = np.zeros((n_features, n_terms, n_terms)), np.zeros((n_features, n_terms))
+    for _, rows in scans.by_site():
+        values, design = scans.values[rows].astype(float), scans.design[rows]
+        seen = (~np.isnan(values)).astype(float)
+        count = np.maximum(seen.sum(axis=0), 1)
+        sums = seen.T @ design
+        for term in range(n_terms):
+            gram[:, term] += seen.T @ (design * design[:, [term]])
+        gram -= sums[:, :, None] * sums[:, None, :] / count[:, None, None]
+        moment += np.nan_to_num(values - np.nansum(values, axis=0) / count).T @ design
+    determined = np.linalg.eigvalsh(gram)[:, 0] > CONFOUNDED * len(scans.site)
+    beta = np.zeros_like(moment)
+    beta[determined] = np.linalg.solve(gram[determined], moment[determined, :, None])[..., 0]
+    return beta.T, determined
+
+
+def site_moments(scans: Scans, beta: Floats) -> SiteMoments:
+    """The moments of each site that has scans here, in order of their numbers."""
+    shape = len(np.unique(scans.site)), scans.values.shape[1]
+    count, mean, squares = np.empty(shape), np.empty(shape), np.empty(shape)
+    flat = np.zeros(shape, dtype=bool)
+    for index, (_, rows) in enumerate(scans.by_site()):
+        design = scans.design[rows]
+        for block in column_blocks(len(rows), shape[1]):
+            values = scans.values[rows, block].astype(float, copy=False)
+            flat[index, block] = _flat(values)
+            if len(beta):
+                values -= design @ beta[:, block]
+            count[index, block], mean[index, block], squares[index, block] = _moments(values)
+    return SiteMoments(count, mean, squares, flat)
+
+
+def _flat(values: Floats) -> Mask:
+    # Two rows rule out nearly every feature, which saves two passes over the rest.
+    flat: Mask = ~(np.abs(values[0] - values[-1]) > 0)
+    if flat.any():
+        suspects = values[:, flat]
+        flat[flat] = ~(np.fmax.reduce(suspects) > np.fmin.reduce(suspects))
+    return flat
+
+
+def _moments(values: Floats) -> tuple[Floats | int, Floats, Floats]:
+    """Count, mean and centred sum of squares of each column. Overwrites `values`."""
+    count: Floats | int = len(values)
+    mean = np.ones(len(values)) @ values / count
+    if np.isnan(mean).any():
+        missing = np.isnan(values)
+        count = len(values) - missing.sum(axis=0)
+        values[missing] = 0
+        mean = values.sum(axis=0) / np.maximum(count, 1)
+        values += missing * mean
+    values -= mean
+    return count, mean, np.einsum("ij,ij->j", values, values)
+
+
+def pool(
+    moments: SiteMoments, beta: Floats, determined: Mask, reference: int | None
+) -> Standardization:
+    """The mean and variance that sites are brought to: all scans', or the reference site's."""
+    sites = slice(None) if reference is None else slice(reference, reference + 1)
+    count, mean = moments.count[sites], moments.mean[sites]
+    total = np.maximum(count.sum(axis=0), 1)
+    alpha = np.einsum("ij,ij->j", count, mean) / total
+    sigma = np.sqrt(moments.squares[sites].sum(axis=0) / total)
+
+    # Differences this far below the values themselves are rounding error.
+    rounding = 1e-12 * np.abs(moments.mean).max(axis=0)
+    varying = ~moments.flat[sites].all(axis=0) & (sigma > rounding)
+    shifted = ((np.abs(moments.mean - alpha) > rounding) & (moments.count > 0)).any(axis=0)
+    adjusted = determined & (count.max(axis=0) > 1) & (varying | shifted)
+    return Standardization(alpha, beta, np.where(varying, sigma, 1.0), adjusted, varying & adjusted)
