@@ -2,9 +2,9 @@
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy import ndimage
 
 from evensite.methods.errors import DataError
+from evensite.methods.imaging.morphology import dilated, eroded, filled, largest_part
 from evensite.methods.imaging.volume import Volume
 
 
@@ -18,9 +18,6 @@ def brain_mask(mean: Volume) -> NDArray[np.bool_]:
     for _ in range(5):
         level = 0.4 * np.median(values[values > level])
     bright = mean.data > level
-    steps = max(1, round(6 / float(np.mean(mean.spacing))))
-    core = ndimage.binary_erosion(bright, iterations=steps, border_value=1)
-    bodies, count = ndimage.label(core if core.any() else bright)
-    largest = bodies == 1 + np.argmax(np.bincount(bodies.ravel(), minlength=count + 1)[1:])
-    grown = ndimage.binary_dilation(largest, iterations=steps + 1, mask=bright)
-    return np.asarray(ndimage.binary_fill_holes(grown))
+    core = eroded(bright, 6.0, mean.spacing)
+    body = largest_part(core if core.any() else bright)
+    return filled(bright & dilated(body, 9.0, mean.spacing))

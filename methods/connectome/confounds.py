@@ -1,0 +1,96 @@
+"""Confound models, over columns named as fMRIPrep names them (Ciric et al. 2017)."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evensite.methods.connectome.denoising import detrend
+from evensite.methods.errors import DataError
+from evensite.methods.imaging.motion import PARAMETERS
+
+Doubles = NDArray[np.float64]
+
+COMPONENTS = 5
+_TISSUES = ("white_matter", "csf")
+_GLOBAL = ("global_signal",)
+_COMPCOR = tuple(f"{tissue}_comp_cor_{n:02}" for tissue in "wc" for n in range(COMPONENTS))
+_SATTERTHWAITE = ("_derivative1", "_power2", "_derivative1_power2")
+
+
+@dataclass(frozen=True)
+class Strategy:
+    """Signals that are regressed out with the `terms` derived from them, and others without."""
+
+    expanded: tuple[str, ...]
+    terms: tuple[str, ...] = ()
+    plain: tuple[str, ...] = ()
+
+    @property
+    def signals(self) -> tuple[str, ...]:
+        return self.expanded + self.plain
+
+    @property
+    def uses_components(self) -> bool:
+        return _COMPCOR[0] in self.plain
+
+
+STRATEGIES = {
+    "36P": Strategy(PARAMETERS + _TISSUES + _GLOBAL, _SATTERTHWAITE),
+    "32P": Strategy(PARAMETERS + _TISSUES, _SATTERTHWAITE),
+    "24P": Strategy(PARAMETERS, _SATTERTHWAITE),
+    "9P": Strategy(PARAMETERS + _TISSUES + _GLOBAL),
+    "8P": Strategy(PARAMETERS + _TISSUES),
+    "acompcor": Strategy(PARAMETERS, ("_derivative1",), _COMPCOR),
+    "acompcor_gsr": Strategy(PARAMETERS, ("_derivative1",), _COMPCOR + _GLOBAL),
+}
+
+
+def regressors(signals: Mapping[str, Doubles], strategy: Strategy) -> dict[str, Doubles]:
+    """The strategy's columns, from those of its signals that the run has.
+
+    A derivative is the backward difference; the first volume borrows that of the second.
+    """
+    columns = {}
+    for name in strategy.signals:
+        if name not in signals:
+            continue
+        signal = columns[name] = signals[name]
+        if not np.isfinite(signal).all():
+            raise DataError(f"the confound {name} has missing values")
+        change = np.diff(signal, prepend=2 * signal[0] - signal[1])
+        terms = dict(zip(_SATTERTHWAITE, (change, signal**2, change**2), strict=True))
+        if name in strategy.expanded:
+            columns |= {name + term: terms[term] for term in strategy.terms}
+    return columns
+
+
+def component_signals(
+    voxels: Mapping[str, NDArray[np.float32]], kept: NDArray[np.bool_]
+) -> dict[str, Doubles]:
+    """The aCompCor columns of the tissues `white_matter` and `csf`, each (volumes, voxels)."""
+    return {
+        f"{tissue[0]}_comp_cor_{n:02}": component
+        for tissue, series in voxels.items()
+        for n, component in enumerate(compcor(series, kept).T)
+    }
+
+
+def compcor(voxels: NDArray[np.float32], kept: NDArray[np.bool_]) -> Doubles:
+    """aCompCor (Behzadi et al. 2007): up to five principal components of (volumes, voxels).
+
+    Voxels are detrended and scaled to unit variance, and the components are those of the kept
+    volumes, so that none is spent on a volume that is censored anyway.
+    """
+    gram = np.zeros((len(voxels), kept.sum()))
+    for start in range(0, voxels.shape[1], 2048):
+        block = detrend(voxels[:, start : start + 2048].astype(np.float64))
+        block -= block[kept].mean(axis=0)
+        block /= np.maximum(block[kept].std(axis=0), 1e-6)
+        gram += block @ block[kept].T
+    variances, vectors = np.linalg.eigh(gram[kept])
+    leading = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:COMPONENTS]
+    components = gram @ vectors[:, leading] / variances[leading]
+    peaks = components[np.abs(components).argmax(axis=0), np.arange(len(leading))]
+    return np.asarray(components * np.sign(peaks))

@@ -1,0 +1,124 @@
+"""Band-pass filtering, confound regression and censoring of time series (Yu et al. 2018, 2.2)."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evensite.methods.compiled import kernel
+from evensite.methods.errors import DataError, ExcludedError
+
+Doubles = NDArray[np.float64]
+
+BAND_HZ = (0.01, 0.08)
+FEW_DEGREES_OF_FREEDOM = 15
+_PADDING = 9  # volumes mirrored at each end, as SciPy's filtfilt pads a filter of this order
+
+
+@dataclass(frozen=True, eq=False)
+class Denoised:
+    """`series` is (volumes, regions); at censored volumes it is interpolated, not measured."""
+
+    series: Doubles
+    degrees_of_freedom: float
+
+
+def band_pass(series: Doubles, repetition_time: float, band: tuple[float, float]) -> Doubles:
+    """A first-order Butterworth band-pass (Hz), forward and backward, down each column."""
+    if band[1] >= 0.5 / repetition_time:
+        raise DataError(
+            f"a repetition time of {repetition_time:g} s is too long for a band that reaches "
+            f"{band[1]:g} Hz; check RepetitionTime (in seconds) or lower --band"
+        )
+    # The bilinear transform is three lines; importing scipy.signal costs a second a process.
+    low, high = np.tan(np.pi * repetition_time * np.array(band))
+    width, product = high - low, low * high
+    gain, *feedback = np.array([width, 2 * (product - 1), 1 - width + product]) / (
+        1 + width + product
+    )
+    before = 2 * series[0] - series[_PADDING:0:-1]
+    after = 2 * series[-1] - series[-2 : -_PADDING - 2 : -1]
+    result = np.concatenate([before, series, after])
+    for _ in range(2):
+        result = _biquad(np.ascontiguousarray(result - result[0]), gain, *feedback)[::-1]
+    return np.array(result[len(before) : len(before) + len(series)])
+
+
+@kernel
+def _biquad(x: Doubles, gain: float, first: float, second: float) -> Doubles:
+    """The band-pass recursion, from rest, on columns that start at zero."""
+    y = np.zeros_like(x)
+    for t in range(1, len(x)):
+        back = max(t - 2, 0)
+        for c in range(x.shape[1]):
+            y[t, c] = gain * (x[t, c] - x[back, c]) - first * y[t - 1, c] - second * y[back, c]
+    return y
+
+
+def detrend(series: Doubles) -> Doubles:
+    """Each column less its mean and linear trend."""
+    time = np.linspace(-1, 1, len(series))
+    centred = series - series.mean(axis=0)
+    return np.asarray(centred - np.outer(time, time @ centred / (time @ time)))
+
+
+def interpolate(measured: Doubles, kept: NDArray[np.bool_]) -> Doubles:
+    """Fill the gaps between the kept volumes with a cubic spline. The ends must be kept."""
+    if kept.all():
+        return measured
+    from scipy.interpolate import CubicSpline  # dear, and only censoring needs it
+
+    return np.asarray(CubicSpline(np.flatnonzero(kept), measured)(np.arange(len(kept))))
+
+
+def denoise(
+    series: Doubles,
+    confounds: Doubles,
+    repetition_time: float,
+    censored: NDArray[np.bool_] | None = None,
+    band: tuple[float, float] = BAND_HZ,
+) -> Denoised:
+    """Interpolate, detrend and filter data and confounds alike, then regress on the kept volumes.
+
+    `series` is (volumes, regions), where a column of NaN stays NaN, and `confounds` is
+    (volumes, regressors). Nothing is extrapolated: censored volumes at either end of the run take
+    no part, and come back as the mean.
+    """
+    kept = np.ones(len(series), bool) if censored is None else ~censored
+    if kept.sum() <= max(confounds.shape[1] + 2, _PADDING):
+        raise ExcludedError(
+            f"{kept.sum()} usable volumes are too few to filter and to fit "
+            f"{confounds.shape[1]} regressors, a mean and a trend"
+        )
+    first, last = np.flatnonzero(kept)[[0, -1]]
+    inner = kept[first : last + 1]
+
+    def filtered(measured: Doubles) -> Doubles:
+        return band_pass(detrend(interpolate(measured, inner)), repetition_time, band)
+
+    varying = confounds[kept][:, np.ptp(confounds[kept], axis=0) > 0]
+    design = filtered(varying)
+    design = (design - design[inner].mean(axis=0)) / np.maximum(design[inner].std(axis=0), 1e-300)
+    fit = np.linalg.pinv(design[inner], rtol=1e-10)
+
+    def residuals(measured: Doubles) -> Doubles:
+        values = filtered(measured)
+        return values - design @ (fit @ values[inner])
+
+    present = np.isfinite(series[kept]).all(axis=0)
+    result = np.full(series.shape, np.nan)
+    # Gaps are filled again from the residuals: the fit knows nothing of the volumes it never saw.
+    cleaned = residuals(series[kept][:, present].astype(np.float64))[inner]
+    result[:, present] = cleaned.mean(axis=0)
+    result[first : last + 1, present] = interpolate(cleaned, inner)
+    return Denoised(result, degrees_of_freedom(residuals(np.eye(kept.sum()))[inner]))
+
+
+def degrees_of_freedom(operator: Doubles) -> float:
+    """Satterthwaite's tr(C)^2 / tr(C^2), where C is the covariance of white noise after `operator`.
+
+    Two independent white series, so denoised, correlate with a variance of about its inverse.
+    """
+    centred = operator - operator.mean(axis=0)
+    covariance = centred @ centred.T
+    return float(np.trace(covariance) ** 2 / (covariance**2).sum())

@@ -1,0 +1,119 @@
+"""Where a head's anatomy, or the template's, lies in a BOLD image, and whether to believe it."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+
+import numpy as np
+from nibabel.affines import apply_affine, from_matvec
+from numpy.typing import NDArray
+
+from evensite.methods.assets.templates import icbm_template
+from evensite.methods.errors import ExcludedError
+from evensite.methods.imaging.anatomy import AnatomicalFit, MniTransform
+from evensite.methods.imaging.bold_mask import brain_mask
+from evensite.methods.imaging.boundary import fit_boundary, white_matter_boundary
+from evensite.methods.imaging.morphology import bounding_box, cropped, filled
+from evensite.methods.imaging.motion import Doubles, rigid_matrix
+from evensite.methods.imaging.pose_search import AFFINE, RIGID, distance
+from evensite.methods.imaging.resampling import downsample
+from evensite.methods.imaging.tissue_match import Match, matches
+from evensite.methods.imaging.volume import Volume
+
+LEAST_AGREEMENT = {RIGID: 0.4, AFFINE: 0.3}
+LARGEST_REFINEMENT_MM = 3.0
+
+
+@dataclass(frozen=True, eq=False)
+class Placement:
+    """Tissue maps (CSF, grey, white), and the `pose` (4 x 4) from their mm to the BOLD image's.
+
+    `transform` takes MNI points to the tissue maps; None if those are the template's own.
+    `agreement` is the correlation of the image's inner detail with the tissue maps.
+    """
+
+    tissues: tuple[Volume, Volume, Volume]
+    transform: MniTransform | None
+    pose: Doubles
+    method: str
+    agreement: float
+    notes: tuple[str, ...] = ()
+
+    def locate(self, points: Doubles) -> Doubles:
+        """Where MNI points (n, 3) lie in the BOLD image, in mm."""
+        in_head = self.transform.to_subject(points) if self.transform else points
+        return np.asarray(apply_affine(self.pose, in_head))
+
+    def placed(self, image: Volume) -> Volume:
+        """An image of the anatomy, moved to where it lies in the BOLD image."""
+        return Volume(image.data, self.pose @ image.affine)
+
+    @property
+    def brain(self) -> Volume:
+        csf, grey, white = self.tissues
+        return csf.with_data(csf.data + grey.data + white.data > 0.5)
+
+
+def register_to_head(mean: Volume, fit: AnatomicalFit) -> Placement:
+    """Match tissue maps rigidly, then refine by the white matter's boundary if that holds up."""
+    pose, detail = _search(mean, fit.tissues, RIGID, "T1w")
+    refined = fit_boundary(mean, white_matter_boundary(fit.wm), pose)
+    moved = distance(pose, refined, detail.points)
+    agreement = detail.agreement(refined)
+    if moved <= LARGEST_REFINEMENT_MM and agreement >= 0.9 * detail.agreement(pose):
+        return Placement(fit.tissues, fit.transform, refined, "boundary", agreement)
+    note = (
+        f"The boundary-based registration strayed {moved:.1f} mm to a worse fit, as it does when "
+        "grey and white matter look alike. The registration to the tissue maps is used instead."
+    )
+    return Placement(fit.tissues, fit.transform, pose, "tissue", detail.agreement(pose), (note,))
+
+
+def register_to_template(mean: Volume) -> Placement:
+    """Match the template's tissue maps by an affine transform, for a run without a T1w."""
+    tissues = template_tissues()
+    pose, detail = _search(mean, tissues, AFFINE, "template")
+    return Placement(tissues, None, pose, "template", detail.agreement(pose))
+
+
+def template_tissues() -> tuple[Volume, Volume, Volume]:
+    """The ICBM152's CSF, grey and white matter at 2 mm. CSF is the rest of its brain."""
+    brain = icbm_template("t1")
+    brain = brain.with_data(filled(brain.data > 0))
+    box = bounding_box(brain.data, margin=4)
+    inside, grey, white = (
+        downsample(cropped(image.with_data(image.data * brain.data), box), 2.0)
+        for image in (brain, icbm_template("gm"), icbm_template("wm"))
+    )
+    return inside.with_data((inside.data - grey.data - white.data).clip(0)), grey, white
+
+
+def _search(
+    mean: Volume, tissues: tuple[Volume, ...], freedom: int, target: str
+) -> tuple[Doubles, Match]:
+    """The first pose, from one start after another, that passes the check."""
+    mask = brain_mask(mean)
+    outline, detail = matches(mean, mask, tissues)
+    best = 0.0
+    for start in _starts(mean, mask, outline):
+        pose = outline.refine(outline.refine(start, RIGID), freedom)
+        pose = detail.refine(pose, freedom)
+        agreement = detail.agreement(pose)
+        if agreement >= LEAST_AGREEMENT[freedom]:
+            return pose, detail
+        best = max(best, agreement)
+    raise ExcludedError(
+        f"Registration to the {target} failed: the run agrees with its tissue maps at "
+        f"r = {best:.2f}, under the least of {LEAST_AGREEMENT[freedom]}. Check that the run shows "
+        "this participant's brain, and that its orientation and voxel size are right."
+    )
+
+
+def _starts(mean: Volume, mask: NDArray[np.bool_], outline: Match) -> Iterator[Doubles]:
+    """Centres aligned; the headers as they stand, which suits a slab; then nods and turns."""
+    centre = apply_affine(mean.affine, np.argwhere(mask).mean(axis=0))
+    to_centre = from_matvec(np.eye(3), -outline.points.mean(axis=0, dtype=np.float64))
+    yield from_matvec(np.eye(3), centre) @ to_centre
+    yield np.eye(4)
+    for turn, nod in list(product((0, -35, 35), (0, -30, 30)))[1:]:
+        yield rigid_matrix(np.array([*centre, *np.radians([nod, 0, turn])])) @ to_centre
