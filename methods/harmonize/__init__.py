@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 from evensite.methods.harmonize.base import HarmonizationWarning, Harmonizer
+from evensite.methods.harmonize.by_columns import ByColumns
 from evensite.methods.harmonize.combat import ComBat, SiteRegression
 from evensite.methods.harmonize.covalign import CovAlign
 from evensite.methods.harmonize.covbat import CovBat
+from evensite.methods.harmonize.longitudinal import LongitudinalComBat
 
 # Each takes `reference_site` and `smooth`. The names are those of methods.harmonizer_names.
 METHODS: dict[str, Callable[..., ComBat]] = {
@@ -22,10 +24,12 @@ METHODS: dict[str, Callable[..., ComBat]] = {
 
 __all__ = [
     "METHODS",
+    "ByColumns",
     "ComBat",
     "CovAlign",
     "CovBat",
     "HarmonizationWarning",
     "Harmonizer",
+    "LongitudinalComBat",
     "SiteRegression",
 ]

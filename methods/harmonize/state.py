@@ -13,12 +13,15 @@ from evensite.methods.harmonize.covalign import CovAlign
 from evensite.methods.harmonize.covbat import Components, CovBat
 from evensite.methods.harmonize.design import Design, Term
 from evensite.methods.harmonize.empirical_bayes import SiteEffects
+from evensite.methods.harmonize.longitudinal import LongitudinalComBat
 from evensite.methods.harmonize.standardization import Standardization
 
 FORMAT_VERSION = 1
 Arrays = dict[str, NDArray[Any]]
 
-_MODELS = {kind.__name__: kind for kind in (ComBat, SiteRegression, CovBat, CovAlign)}
+_MODELS = {
+    kind.__name__: kind for kind in (ComBat, SiteRegression, CovBat, CovAlign, LongitudinalComBat)
+}
 _PARTS = {kind.__name__: kind for kind in (Design, Term, Standardization, SiteEffects, Components)}
 
 

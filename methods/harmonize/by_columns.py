@@ -1,0 +1,55 @@
+"""A harmonizer for pipelines that carry site and covariates as columns of X."""
+
+from collections.abc import Sequence
+from typing import Any, Self
+
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin, clone
+from sklearn.utils.validation import check_is_fitted
+
+from evensite.methods.errors import DataError
+from evensite.methods.harmonize.base import Harmonizer
+from evensite.methods.harmonize.scans import Floats, listed
+
+
+class ByColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Takes site, covariates and participant out of a DataFrame, and harmonizes the rest.
+
+    scikit-learn's named scorers and `cross_val_predict` pass no metadata to `predict`; with this
+    wrapper they need not.
+    """
+
+    def __init__(
+        self,
+        harmonizer: Harmonizer,
+        site: str = "site",
+        covariates: Sequence[str] = (),
+        participant: str | None = None,
+    ) -> None:
+        self.harmonizer = harmonizer
+        self.site = site
+        self.covariates = covariates
+        self.participant = participant
+
+    def fit(self, X: pd.DataFrame, y: object = None) -> Self:
+        self.harmonizer_: Harmonizer = clone(self.harmonizer).fit(**self._arguments(X))
+        return self
+
+    def transform(self, X: pd.DataFrame) -> Floats:
+        check_is_fitted(self)
+        arguments = self._arguments(X)
+        return self.harmonizer_.transform(arguments.pop("X"), **arguments)
+
+    def get_feature_names_out(self, input_features: object = None) -> Any:
+        return self.harmonizer_.get_feature_names_out()
+
+    def _arguments(self, table: pd.DataFrame) -> dict[str, Any]:
+        named = [self.site, *self.covariates, *([self.participant] if self.participant else [])]
+        if absent := [name for name in named if name not in getattr(table, "columns", ())]:
+            raise DataError(f"X must be a DataFrame with the column {listed(absent)}.")
+        return {
+            "X": table.drop(columns=named),
+            "sites": table[self.site],
+            "covariates": table[list(self.covariates)],
+            "participants": table[self.participant] if self.participant else None,
+        }

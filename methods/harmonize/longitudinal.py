@@ -1,0 +1,95 @@
+"""Longitudinal ComBat (Beer et al. 2020): ComBat beside a random intercept per participant."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from evensite.methods.errors import DataError, UsageError
+from evensite.methods.harmonize.combat import ComBat
+from evensite.methods.harmonize.random_intercept import Strata, intercepts, reml_ratio, strata
+from evensite.methods.harmonize.scans import Floats, Integers, Mask, Scans, column_blocks
+from evensite.methods.harmonize.standardization import covariate_effects, pool, site_moments
+
+
+class LongitudinalComBat(ComBat):
+    """Keeps each participant's own level, and scales only what varies within participants.
+
+    Every call needs `participants=`. A participant's intercept is predicted from their scans
+    in that call, so transform them together; the model stores nothing about any participant.
+    The arguments are ComBat's.
+    """
+
+    def _fit(self, scans: Scans) -> None:
+        if np.bincount(_participants(scans)).max() < 2:
+            raise DataError("No participant has two scans: use ComBat, not longitudinal ComBat.")
+        beta, determined = covariate_effects(scans)
+        plain = site_moments(scans, beta)
+        start = pool(plain, beta, determined, self._reference())
+
+        # Fitting what least squares leaves keeps the sums of squares free of cancellation.
+        n_sites = len(self.sites_)
+        residuals = scans.values - scans.design @ beta - plain.mean[scans.site]
+        design = np.hstack([np.eye(n_sites)[scans.site], scans.design])
+        correction = np.zeros((design.shape[1], len(start.sigma)))
+        sigma, self.ratio_ = start.sigma.copy(), np.zeros_like(start.sigma)
+        for terms, columns, sums in _problems(scans.with_values(residuals), design, start.varying):
+            self.ratio_[columns] = reml_ratio(sums) if sums.sizes.max() > 1 else 0
+            coefficients, variance, _ = sums.solve(self.ratio_[columns])
+            correction[np.ix_(terms, columns)], sigma[columns] = coefficients.T, np.sqrt(variance)
+
+        levels, beta = plain.mean + correction[:n_sites], beta + correction[n_sites:]
+        alpha = pool(replace(plain, mean=levels), beta, determined, self._reference()).alpha
+        self.levels_ = levels
+        self.standardization_ = replace(start, alpha=alpha, beta=beta, sigma=sigma)
+        moments = site_moments(scans.with_values(scans.values - self._intercepts(scans)), beta)
+        self._fit_effects(replace(moments, flat=plain.flat), self.standardization_)
+
+    def _adapt(self, scans: Scans, first_new: int) -> None:
+        """Participants who were also scanned at a known site help to place the new one."""
+        standard = self.standardization_
+        plain = site_moments(scans.from_site(first_new), standard.beta)
+        self.levels_ = np.vstack([self.levels_, plain.mean])
+        design = np.eye(len(self.sites_))[scans.site, first_new:]
+        residuals = scans.with_values(self._marginal_residuals(scans))
+        for terms, columns, sums in _problems(residuals, design, standard.varying):
+            correction = sums.solve(self.ratio_[columns])[0].T
+            self.levels_[np.ix_(first_new + terms, columns)] += correction
+        within = scans.with_values(scans.values - self._intercepts(scans)).from_site(first_new)
+        self._add_sites(replace(site_moments(within, standard.beta), flat=plain.flat))
+
+    def _transform(self, scans: Scans) -> Floats:
+        own = self._intercepts(scans)
+        harmonized = super()._transform(scans)
+        delta = np.array([effects.delta_star for effects in self.effects_.values()])
+        harmonized += own * (1 - 1 / np.sqrt(delta))[scans.site]
+        return harmonized
+
+    def _marginal_residuals(self, scans: Scans) -> Floats:
+        return scans.values - scans.design @ self.standardization_.beta - self.levels_[scans.site]
+
+    def _intercepts(self, scans: Scans) -> Floats:
+        return intercepts(self._marginal_residuals(scans), _participants(scans), self.ratio_)
+
+
+def _participants(scans: Scans) -> Integers:
+    if scans.participant is None:
+        raise UsageError("Longitudinal ComBat needs each row's participant: pass participants=.")
+    return scans.participant
+
+
+def _problems(
+    scans: Scans, design: Floats, wanted: Mask
+) -> Iterator[tuple[Integers, Integers, Strata]]:
+    """Features that are missing in the same scans share one design: its terms, them, the sums."""
+    patterns: dict[bytes, list[int]] = {}
+    seen = ~np.isnan(scans.values.T)
+    for feature in np.flatnonzero(wanted):
+        patterns.setdefault(seen[feature].tobytes(), []).append(int(feature))
+    for features in patterns.values():
+        rows = np.flatnonzero(seen[features[0]])
+        terms = np.flatnonzero(design[rows].any(axis=0))
+        for block in column_blocks(len(terms) ** 2, len(features) if len(terms) else 0):
+            columns = np.array(features[block])
+            values, own = scans.values[np.ix_(rows, columns)], design[np.ix_(rows, terms)]
+            yield terms, columns, strata(values, own, _participants(scans)[rows])
