@@ -1,0 +1,140 @@
+"""Raw BOLD runs of a simulated head, with known motion, pose and connectivity."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from nibabel.affines import apply_affine
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from evensite.methods.assets.atlases import aal
+from evensite.methods.imaging.motion import framewise_displacement, voxel_matrices
+from evensite.methods.imaging.resampling import downsample, resample
+from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.simulate import scanner
+from evensite.methods.simulate.head import SimulatedHead
+from evensite.methods.simulate.networks import Doubles, planted_correlation, region_series
+from evensite.methods.simulate.phantom import centred_grid, phantom
+from evensite.methods.simulate.scanner import Triple
+
+_CENTRE_MNI = np.array([0.0, -18.0, 8.0])
+_FIELD_MM = np.array([192.0, 224.0, 168.0])
+_SOURCE_MM = 3.0
+_REGION_REACH_MM = 6.0
+
+
+@dataclass(frozen=True)
+class BoldSettings:
+    """A run. `rotation` and `translation` are how the head moved since the anatomical scan."""
+
+    voxel_size: float = 4.0  # mm
+    volumes: int = 130
+    repetition_time: float = 2.0  # s
+    motion: float = 0.1  # mean framewise displacement, mm
+    rotation: Triple = (0.0, 0.0, 0.0)  # degrees about x, y and z
+    translation: Triple = (0.0, 0.0, 0.0)  # mm
+    noise: float = 0.008  # SD, as a share of the brightest tissue
+    signal: float = 0.015  # SD of the planted series, as a share of grey matter
+    bias: float = 0.1  # see scanner.bias_field
+    ghost: float = 0.0  # share of the signal
+    dummies: int = 0  # leading volumes that are brighter, before the steady state
+
+
+@dataclass(frozen=True, eq=False)
+class SimulatedRun:
+    """A run (x, y, z, volumes; float32) and its truth, for the head as it lies in volume 0."""
+
+    image: Volume
+    motion: Doubles  # (volumes, 6), as methods.imaging.motion defines them
+    head_to_run: Affine  # from mm of the anatomical scan to mm of the run
+    brain: Volume
+    series: Doubles  # (volumes, 90), AAL's regions
+    correlation: Doubles  # what the series were drawn from; their own differs by sampling
+
+
+def simulate_motion(volumes: int, mean_fd: float, rng: np.random.Generator) -> Doubles:
+    """(volumes, 6): a walk that drifts back to the start, with heavy-tailed steps for jerks."""
+    steps = rng.standard_t(4, (volumes, 6)) * [0.5, 1, 1, 0.02, 0.01, 0.01]
+    parameters = np.zeros((volumes, 6))
+    for index in range(1, volumes):
+        parameters[index] = 0.95 * parameters[index - 1] + steps[index]
+    return np.asarray(parameters * mean_fd / np.nanmean(framewise_displacement(parameters)))
+
+
+def simulate_bold(
+    head: SimulatedHead,
+    settings: BoldSettings | None = None,
+    correlation: Doubles | None = None,
+    seed: int = 0,
+) -> SimulatedRun:
+    """Scan `head` over time. `correlation` (90 x 90) defaults to `planted_correlation()`."""
+    settings = settings or BoldSettings()
+    correlation = planted_correlation() if correlation is None else correlation
+    rng = np.random.default_rng(seed)
+    series = region_series(correlation, settings.volumes, settings.repetition_time, rng)
+    motion = simulate_motion(settings.volumes, settings.motion, rng)
+    centre = apply_affine(head.mni_to_world, _CENTRE_MNI)
+    head_to_run = scanner.pose(settings.rotation, settings.translation, centre)
+    run_to_mni = np.linalg.inv(head_to_run @ head.mni_to_world)
+    grid = centred_grid(centre, _FIELD_MM, settings.voxel_size)
+    moves = grid.affine @ voxel_matrices(motion, grid) @ np.linalg.inv(grid.affine)
+
+    source = _source(settings.voxel_size)
+    changes = np.pad(settings.signal * series, ((0, 0), (1, 0))).astype(np.float32)
+    bias = scanner.bias_field(grid.shape, settings.bias, rng)
+    data = np.empty((*grid.shape, settings.volumes), np.float32, order="F")
+    for index, move in enumerate(moves):
+        now = source.rest.with_data(source.rest.data + source.grey * changes[index][source.regions])
+        signal = resample(now, grid, run_to_mni @ np.linalg.inv(move)).data * bias
+        if index < settings.dummies:
+            signal *= 1.1 + 0.3 / (1 + index)
+        signal = scanner.with_ghost(signal, settings.ghost)
+        data[..., index] = scanner.with_rician_noise(signal, settings.noise, rng)
+    data *= scanner.FULL_SCALE
+    brain = resample(source.brain, grid, run_to_mni).data > 0.5
+    return SimulatedRun(
+        Volume(data, grid.affine),
+        motion,
+        head_to_run,
+        Volume(brain, grid.affine),
+        series,
+        correlation,
+    )
+
+
+@dataclass(frozen=True, eq=False)
+class _Source:
+    """In MNI space: the head at rest, its brain, its grey matter, and AAL's regions from 1."""
+
+    rest: Volume
+    brain: Volume
+    grey: NDArray[np.float32]
+    regions: NDArray[np.intp]
+
+
+@cache
+def _source(voxel_size: float) -> _Source:
+    model = phantom()
+    grid = centred_grid(_CENTRE_MNI, _FIELD_MM + 2 * _SOURCE_MM, _SOURCE_MM)
+
+    def seen(volume: Volume) -> Volume:
+        """Blurred as a voxel of the run blurs it, or small moves would alias."""
+        coarse = resample(downsample(volume, _SOURCE_MM), grid)
+        return coarse.with_data(ndimage.gaussian_filter(coarse.data, voxel_size / 3 / _SOURCE_MM))
+
+    atlas = aal()
+    regions = np.zeros(grid.shape, np.intp)
+    voxels = np.rint(apply_affine(np.linalg.inv(grid.affine), atlas.points)).astype(int)
+    regions[tuple(voxels.T)] = atlas.members + 1
+    # AAL was drawn on one brain, and leaves some of ICBM's cortex out.
+    distance, nearest = ndimage.distance_transform_edt(
+        regions == 0, _SOURCE_MM, return_indices=True
+    )
+    regions = np.where(distance <= _REGION_REACH_MM, regions[tuple(nearest)], 0)
+    return _Source(
+        seen(model.picture("bold")),
+        seen(model.volume(np.sum(model.tissues, axis=0))),
+        seen(model.volume(model.tissues[1])).data,
+        regions,
+    )

@@ -1,0 +1,59 @@
+"""Planted connectivity between AAL's 90 regions: networks, and effects of site and age.
+
+Each region's signal is a weighted sum of independent factors, so any mix of effects is a valid
+correlation matrix.
+"""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evensite.methods.assets.atlases import DEFAULT_MODE, aal_regions
+
+Doubles = NDArray[np.float64]
+
+AGES = (20.0, 80.0)
+_DEFAULT_MODE_LOADING = (0.75, 0.25)  # at those ages
+_NETWORK_LOADING = 0.55
+_HOMOTOPIC_LOADING = 0.35
+_SITE_LOADING = 0.52
+_PERSONAL_SD = 0.03
+_BAND_HZ = (0.01, 0.08)
+
+
+def planted_correlation(
+    age: float = 30.0, site: int | None = None, seed: int | None = None
+) -> Doubles:
+    """The (90, 90) matrix of one person; with a `seed`, a little unlike anyone else's.
+
+    Correlation within the default mode network falls with `age`, from 0.56 at 20 to 0.06 at 80.
+    A `site` adds 0.27 to half of the edges and takes it from the rest, in a pattern of its own.
+    """
+    networks = np.array(aal_regions().networks)
+    count = len(networks)
+    by_age = np.interp(age, AGES, _DEFAULT_MODE_LOADING)
+    strength = np.where(networks == DEFAULT_MODE, by_age, _NETWORK_LOADING)
+    if seed is not None:
+        strength += np.random.default_rng(seed).normal(0, _PERSONAL_SD, count)
+    factors = [
+        (networks[:, None] == np.unique(networks)) * strength.clip(0, 0.77)[:, None],
+        np.repeat(np.eye(count // 2), 2, axis=0) * _HOMOTOPIC_LOADING,
+    ]
+    if site is not None:
+        signs = np.random.default_rng(site).permutation(np.resize([-1, 1], count // 2))
+        factors.append(np.repeat(signs, 2)[:, None] * _SITE_LOADING)
+    loadings = np.hstack(factors)
+    correlation = loadings @ loadings.T
+    np.fill_diagonal(correlation, 1)
+    return correlation
+
+
+def region_series(
+    correlation: Doubles, volumes: int, repetition_time: float, rng: np.random.Generator
+) -> Doubles:
+    """(volumes, regions): slow signals of unit variance, drawn with that correlation."""
+    frequency = np.fft.rfftfreq(volumes, repetition_time)
+    gain = np.where((frequency >= _BAND_HZ[0]) & (frequency <= _BAND_HZ[1]), 1.0, 0.3)
+    white = np.fft.rfft(rng.standard_normal((volumes, len(correlation))), axis=0)
+    slow = np.fft.irfft(white * gain[:, None], volumes, axis=0)
+    series = slow @ np.linalg.cholesky(correlation).T
+    return np.asarray((series - series.mean(axis=0)) / series.std(axis=0))
