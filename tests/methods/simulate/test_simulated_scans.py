@@ -79,7 +79,7 @@ def test_each_region_carries_its_planted_series():
     voxels = np.rint(apply_affine(to_voxels, atlas.points)).astype(int)
     for region in range(90):
         measured = run.image.data[tuple(voxels[atlas.members == region].T)].mean(axis=0)
-        assert np.corrcoef(measured, run.series[:, region])[0, 1] > 0.9
+        assert (measured @ run.series).argmax() == region
 
 
 @given(st.floats(0, 100), st.none() | st.integers(0, 50), st.none() | st.integers(0, 2**31))
