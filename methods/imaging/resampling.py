@@ -42,17 +42,19 @@ def resample(
     transform: NDArray[np.float64] | None = None,
     *,
     order: int = 1,
-    outside: float = 0.0,
+    outside: float | None = 0.0,
 ) -> Volume:
     """Sample a 3D image on `grid`, as float32: trilinearly, or the nearest voxel with `order=0`.
 
     `transform` (4 x 4) maps mm of the grid to mm of the image. Points beyond the image's field of
-    view get `outside`. Nothing is smoothed: `downsample` first for a coarser grid.
+    view get `outside`, or with None the value at the nearest edge. Nothing is smoothed:
+    `downsample` first for a coarser grid.
     """
     target = grid.affine if transform is None else transform @ grid.affine
     result = np.empty(grid.shape[:3], dtype=np.float32)
     data = np.ascontiguousarray(volume.data, dtype=np.float32)
-    _resample(data, np.linalg.inv(volume.affine) @ target, order == 0, float(outside), result)
+    matrix = np.linalg.inv(volume.affine) @ target
+    _resample(data, matrix, order == 0, outside is not None, float(outside or 0), result)
     return Volume(result, grid.affine)
 
 
@@ -73,11 +75,17 @@ def trilinear(data: NDArray[np.float32], x: float, y: float, z: float) -> float:
     return float((a * (1 - v) + b * v) * (1 - u) + (c * (1 - v) + d * v) * u)
 
 
+@kernel(inline="always")
+def _nearest(position: float, length: int) -> int:
+    return int(min(max(position + 0.5, 0.0), length - 1.0))
+
+
 @kernel
 def _resample(
     data: NDArray[np.float32],
     matrix: NDArray[np.float64],
     nearest: bool,
+    bounded: bool,
     outside: float,
     result: NDArray[np.float32],
 ) -> None:
@@ -89,9 +97,9 @@ def _resample(
             z0 = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 3]
             for k in range(result.shape[2]):
                 x, y, z = x0 + matrix[0, 2] * k, y0 + matrix[1, 2] * k, z0 + matrix[2, 2] * k
-                if not (0 <= x + 0.5 < nx and 0 <= y + 0.5 < ny and 0 <= z + 0.5 < nz):
+                if bounded and not (0 <= x + 0.5 < nx and 0 <= y + 0.5 < ny and 0 <= z + 0.5 < nz):
                     result[i, j, k] = outside
                 elif nearest:
-                    result[i, j, k] = data[int(x + 0.5), int(y + 0.5), int(z + 0.5)]
+                    result[i, j, k] = data[_nearest(x, nx), _nearest(y, ny), _nearest(z, nz)]
                 else:
                     result[i, j, k] = trilinear(data, x, y, z)

@@ -1,0 +1,72 @@
+"""What defacing removes, drawn in MNI space. The shapes hold nothing of a person's own outline."""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from evensite.methods.assets.templates import MNI_TO_HEAD, face_mask_template
+from evensite.methods.imaging.head_model import brain_distance
+from evensite.methods.imaging.morphology import dilated
+from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.volume import Affine, Grid, Volume
+
+#: Reaches below the chin. Beyond it, a region goes on as it is at the edge.
+_GRID = Grid(
+    (112, 132, 156),
+    np.array([[2.0, 0, 0, -111], [0, 2, 0, -135], [0, 0, 2, -191], [0, 0, 0, 1]]),
+)
+_GROWTH = 4.0  # mm added around pydeface's mask, for faces that differ from the average
+_BRAIN_MARGIN = 9.0  # mm around the model's brain that no packaged region enters
+
+
+def _coordinates() -> list[NDArray[np.float64]]:
+    indices = np.indices(_GRID.shape, sparse=True)
+    return [
+        2.0 * index + origin for index, origin in zip(indices, _GRID.affine[:3, 3], strict=True)
+    ]
+
+
+@cache
+def _clear_of_brain() -> NDArray[np.bool_]:
+    return resample(brain_distance(), _GRID, outside=None).data > _BRAIN_MARGIN
+
+
+def _field(region: NDArray[np.bool_]) -> Volume:
+    return Volume(ndimage.uniform_filter(region.astype(np.float32), 3), _GRID.affine)
+
+
+def _removed_by(kept: Volume, mni_to_mask: Affine) -> NDArray[np.bool_]:
+    return resample(kept, _GRID, mni_to_mask, order=0, outside=None).data < 0.5
+
+
+def _ears() -> NDArray[np.bool_]:
+    x, y, z = _coordinates()
+    return np.asarray((abs(x) > 68) & (abs(y + 28) < 46) & (abs(z + 48) < 62) & _clear_of_brain())
+
+
+@cache
+def standard_region(ears: bool = False) -> Volume:
+    """pydeface's mask, and the eyes and brow, which it cuts through. Above 0.5 is removed."""
+    _, y, z = _coordinates()
+    face = dilated(_removed_by(face_mask_template(), MNI_TO_HEAD), _GROWTH, 2.0)
+    face = (face | ((y > 38) & (z < -6))) & _clear_of_brain()
+    return _field(face | _ears() if ears else face)
+
+
+def custom_region(kept: Volume, mni_to_mask: Affine, ears: bool = False) -> Volume:
+    """A user's mask (1 is kept, 0 is removed) in the form of `standard_region`."""
+    face = _removed_by(kept, mni_to_mask)
+    return _field(face | _ears() if ears else face)
+
+
+def place_region(region: Volume, grid: Grid, mni_to_image: Affine) -> Volume:
+    """A region on an image's grid, however far the image reaches beyond the model."""
+    return resample(region, grid, np.linalg.inv(mni_to_image), outside=None)
+
+
+def face_region(grid: Grid, mni_to_image: Affine) -> Volume:
+    """True where an image that was fitted by `mni_to_image` has, or had, its face."""
+    region = place_region(standard_region(), grid, mni_to_image)
+    return region.with_data(region.data > 0.5)

@@ -1,0 +1,69 @@
+"""An average head in MNI space, as channels that mix into any contrast.
+
+The brain is ICBM152's and all around it is pydeface's average head.
+"""
+
+from functools import cache
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import ndimage
+
+from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
+from evensite.methods.imaging.affine_fit import Pattern, make_pattern, sample
+from evensite.methods.imaging.resampling import downsample, resample
+from evensite.methods.imaging.volume import Grid, Volume
+
+#: The head and its surroundings at 2 mm, symmetric about the midline.
+MODEL_GRID = Grid(
+    (112, 128, 120),
+    np.array([[2.0, 0, 0, -111], [0, 2, 0, -135], [0, 0, 2, -119], [0, 0, 0, 1]]),
+)
+#: The middle of the brain, in MNI mm.
+BRAIN_CENTRE = np.array([0.0, -20.0, 10.0])
+#: An adult's head measures this fraction of MNI space, which is larger than life.
+ADULT_SCALE = float(np.cbrt(np.linalg.det(MNI_TO_HEAD)))
+
+_SURROUNDINGS = 20.0  # mm of MNI space around the brain that guide the fit: skull and scalp
+
+
+@cache
+def _tissue() -> tuple[Volume, Volume]:
+    t1 = icbm_template("t1")
+    return (
+        resample(downsample(t1, 2), MODEL_GRID),
+        resample(downsample(t1.with_data(t1.data > 0), 2), MODEL_GRID),
+    )
+
+
+@cache
+def brain_distance() -> Volume:
+    """The distance to the brain's surface in mm of MNI space, negative inside the brain."""
+    brain = _tissue()[1].data > 0.5
+    distance = ndimage.distance_transform_edt(~brain) - ndimage.distance_transform_edt(brain)
+    return Volume((2 * distance - np.sign(distance)).astype(np.float32), MODEL_GRID.affine)
+
+
+@cache
+def _channels() -> list[Volume]:
+    t1, brain = (volume.data for volume in _tissue())
+    head = resample(downsample(head_template(), 2), MODEL_GRID, MNI_TO_HEAD).data
+    head = np.sqrt(head.clip(0) / np.percentile(head[brain > 0.5], 90)).astype(np.float32)
+    grey = resample(downsample(icbm_template("gm"), 2), MODEL_GRID).data
+    white = resample(downsample(icbm_template("wm"), 2), MODEL_GRID).data
+    cavity = (brain_distance().data < 3).astype(np.float32)
+    maps = (head, head * (1 - cavity), cavity, grey, white)
+    return [Volume(data, MODEL_GRID.affine) for data in maps]
+
+
+@cache
+def head_pattern(millimetres: float) -> Pattern:
+    """The model's detail at one scale, over the brain, skull and scalp."""
+    distance = brain_distance()
+    return make_pattern(_channels(), distance.with_data(distance.data < _SURROUNDINGS), millimetres)
+
+
+@cache
+def inner_points(millimetres: float) -> NDArray[np.bool_]:
+    """Which points of `head_pattern` lie so deep in the brain that its outline is out of reach."""
+    return sample(head_pattern(millimetres), brain_distance(), np.eye(4)) < -14
