@@ -6,10 +6,12 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+from numpy.typing import NDArray
 
-from evensite.dataset.bids import Scan, split_name
+from evensite.dataset.bids import Participant, Scan, split_name
 from evensite.dataset.files import read_json, write_json, write_text
-from evensite.dataset.numbers import parse_numbers, write_matrix
+from evensite.dataset.numbers import parse_numbers, read_matrix, read_regions, write_matrix
+from evensite.methods.connectome.measures import MEASURES, to_edges
 from evensite.methods.connectome.signals import Floats, RegionSeries
 
 # The entities that describe a derivative, as against the run that it was made from.
@@ -18,7 +20,8 @@ _DERIVED = {"space", "cohort", "atlas", "seg", "res", "den", "stat", "desc"}
 
 @dataclass(frozen=True)
 class MatrixFile:
-    """A run's connectivity matrix, known by its name. What does not apply is ''."""
+    """A run's connectivity matrix, without its values. No session or task is '', and an unknown
+    number NaN. `missing` are the regions without signal, and `mean_fd` is in mm."""
 
     path: Path
     participant: str
@@ -26,18 +29,8 @@ class MatrixFile:
     task: str
     atlas: str
     measure: str
-
-    @classmethod
-    def at(cls, path: Path) -> "MatrixFile":
-        entities = split_name(path.name)[0]
-        labels = (entities.get(key, "") for key in ("ses", "task", "atlas", "stat"))
-        return cls(path, f"sub-{entities['sub']}", *labels)
-
-
-@dataclass(frozen=True)
-class RunFacts:
-    """What a matrix rests on: usable time in seconds, degrees of freedom, and mean FD in mm."""
-
+    regions: tuple[str, ...]
+    missing: frozenset[str]
     usable_seconds: float
     degrees_of_freedom: float
     mean_fd: float
@@ -118,11 +111,52 @@ def save_matrix(matrix: Floats, series: RegionSeries, path: Path) -> list[Path]:
     ]
 
 
-def load_run_facts(matrix: Path) -> RunFacts:
-    """The facts in a matrix's sidecar. What is unknown is NaN."""
-    sidecar = read_json(matrix.with_suffix(".json"))
-    keys = ("UsableSeconds", "DegreesOfFreedom", "MeanFramewiseDisplacement")
-    return RunFacts(*np.array([sidecar.get(key) for key in keys], dtype=float).tolist())
+def find_matrices(out_dir: Path, participants: Sequence[Participant]) -> list[MatrixFile]:
+    """The matrices that the participant level wrote for these participants' selected runs."""
+    found = []
+    atlases: dict[tuple[str, ...], tuple[str, ...]] = {}  # so that equal names are held once
+    for participant in participants:
+        runs = {run_name(scan.path) for scan in participant.scans}
+        for path in sorted((out_dir / participant.label).glob("**/sub-*_relmat.tsv")):
+            entities = split_name(path.name)[0]
+            if run_name(path) not in runs or entities.get("stat") not in MEASURES:
+                continue
+            sidecar, regions = read_json(path.with_suffix(".json")), read_regions(path)
+            session, task, atlas = (entities.get(key, "") for key in ("ses", "task", "atlas"))
+            facts = ("UsableSeconds", "DegreesOfFreedom", "MeanFramewiseDisplacement")
+            found.append(
+                MatrixFile(
+                    path,
+                    participant.label,
+                    session,
+                    task,
+                    atlas,
+                    entities["stat"],
+                    atlases.setdefault(regions, regions),
+                    frozenset(sidecar.get("RegionsWithoutSignal", ())),
+                    *np.array([sidecar.get(key) for key in facts], dtype=float).tolist(),
+                )
+            )
+    return found
+
+
+def load_edges(
+    visits: Sequence[Sequence[MatrixFile]], regions: Sequence[str]
+) -> NDArray[np.float32]:
+    """Visits x edges of `regions`: the weights of each visit's runs, averaged where they exist."""
+    edges = np.empty((len(visits), len(regions) * (len(regions) - 1) // 2), np.float32)
+    for row, runs in enumerate(visits):
+        total, count = np.zeros((2, edges.shape[1]))
+        for run in runs:
+            matrix, names = read_matrix(run.path)
+            position = {name: index for index, name in enumerate(names)}
+            order = [position[name] for name in regions]
+            weights = MEASURES[run.measure].to_weights(to_edges(matrix[order][:, order]))
+            seen = ~np.isnan(weights)
+            np.add(total, weights, out=total, where=seen)
+            count += seen
+        edges[row] = total / np.where(count > 0, count, np.nan)
+    return edges
 
 
 def _describe(series: RegionSeries) -> dict[str, object]:

@@ -1,6 +1,7 @@
 """Tab-separated blocks of numbers, read and written at the speed that a group's matrices need."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -47,15 +48,25 @@ def write_matrix(matrix: NDArray[np.float64], regions: Sequence[str], path: Path
 
 def read_matrix(path: Path) -> tuple[NDArray[np.float64], tuple[str, ...]]:
     """The values and region names of a file that `write_matrix` wrote."""
+    with _open_matrix(path) as (regions, lines):
+        rows = [line.partition("\t")[2] for line in lines]
+        if not rows or not rows[-1].endswith("\n"):
+            raise ValueError("cut short")
+        return parse_numbers(rows).reshape(len(regions), len(regions)), regions
+
+
+def read_regions(path: Path) -> tuple[str, ...]:
+    """The region names alone."""
+    with _open_matrix(path) as (regions, _):
+        return regions
+
+
+@contextmanager
+def _open_matrix(path: Path) -> Iterator[tuple[tuple[str, ...], Iterator[str]]]:
     try:
-        header, *lines = path.read_text(encoding="utf-8").rstrip("\n").split("\n")
-        regions = tuple(header.split("\t")[1:])
-        if len(lines) != len(regions) or not lines:
-            raise ValueError(f"{len(lines)} rows for {len(regions)} regions")
-        matrix = parse_numbers([line.partition("\t")[2] for line in lines])
-        return matrix.reshape(len(regions), len(regions)), regions
+        with path.open(encoding="utf-8") as lines:
+            yield tuple(lines.readline().rstrip("\n").split("\t")[1:]), lines
     except (OSError, ValueError) as error:
         raise DataError(
-            f"{path.name} is not a readable connectivity matrix: delete it and run the "
-            "participant level again."
+            f"{path} is not a whole connectivity matrix: run the participant level again."
         ) from error

@@ -13,9 +13,6 @@ from evensite.methods.connectome.signals import Floats, Mask
 
 Labels = NDArray[np.intp]
 
-NETWORK_MEASURES = ("connectivity", "strength", "local_efficiency")
-WHOLE_BRAIN_MEASURES = ("global_efficiency", "clustering", "modularity", "participation")
-
 
 def network_connectivity(weights: Floats, members: Mask) -> float:
     """The sum of signed weights over ordered pairs within a network, over its node count."""
@@ -63,12 +60,7 @@ def find_modules(weights: Floats, seed: int) -> Labels:
 def graph_measures(
     weights: Floats, networks: Mapping[str, Mask], modules: Labels
 ) -> dict[str, float]:
-    """`<network>_<measure>` for each network, and the whole-brain measures.
-
-    An edge may be NaN. It is then left out as if there were no connection, which lowers sums and
-    efficiencies: fill missing edges in first where participants are to be compared.
-    """
-    weights = np.nan_to_num(weights)
+    """`<network>_<measure>` for each network, and the whole-brain measures."""
     positive = np.maximum(weights, 0)
     strength = positive.sum(axis=1)
     local = local_efficiency(positive) if networks else np.zeros(len(weights))

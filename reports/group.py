@@ -1,0 +1,117 @@
+"""The group report: conclusions first, then the evidence."""
+
+import warnings
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import matplotlib
+import pandas as pd
+
+from evensite.analysis.group_results import GroupResult, SessionResult
+from evensite.analysis.network_effects import KEYS, PAPER_METRICS
+from evensite.methods.connectome.measures import MEASURES
+from evensite.methods.harmonizer_names import METHOD_DESCRIPTIONS
+from evensite.reports import group_figures as figures
+from evensite.reports.group_tables import check_table, edge_table, heat_map
+from evensite.reports.group_words import combination, conclusions, variable_title
+from evensite.reports.page import figure_uri, render, site_colours
+
+MOST_ROWS = 200
+ONE_SITE = "all"
+
+
+@dataclass(frozen=True)
+class Section:
+    """The figures of one task, atlas and measure, drawn from its largest session."""
+
+    title: str
+    units: str
+    edges: str | None
+    priors: str | None
+    measures: str
+    notes: Sequence[str]
+
+
+def render_group(
+    result: GroupResult | None,
+    method: str,
+    exclusions: pd.DataFrame,
+    files: Sequence[Path],
+    n_participants: int,
+) -> str:
+    """The page at `group/report.html`. `files` are the other outputs, relative to OUT_DIR."""
+    people = exclusions["participant_id"][exclusions["participant_id"] != ""]
+    with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
+        connectomes = _connectomes(result) if result else None
+    return render(
+        "group.html",
+        connectomes=connectomes,
+        method=METHOD_DESCRIPTIONS[method],
+        n_participants=n_participants,
+        exclusions=exclusions.head(MOST_ROWS),
+        n_exclusions=len(exclusions),
+        n_excluded_people=people.nunique(),
+        n_excluded_regions=len(exclusions) - len(people),
+        pages=[path for path in files if path.suffix == ".html"],
+        tables=[path for path in files if path.suffix == ".tsv" and len(path.parts) <= 2],
+    )
+
+
+def _connectomes(result: GroupResult) -> dict[str, object]:
+    people = _with_site(result.people)
+    colours = site_colours(people["site"].dropna())
+    variable = None if result.associations.empty else result.associations["variable"].iloc[0]
+    largest: dict[tuple[str, str, str], SessionResult] = {}
+    for session in sorted(result.sessions, key=lambda s: (bool(s.obstacle), -len(s.scans))):
+        largest.setdefault((session.task, session.atlas, session.measure), session)
+    shown = [session for session in result.sessions if any(session is s for s in largest.values())]
+
+    lead = shown[0]
+    rows = _rows(result, lead)
+    metric = next(name for name in PAPER_METRICS if rows[name].notna().any())
+    balance = result.balance
+    described = list(balance.tests["variable"])
+    return {
+        "n_people": people["participant_id"].nunique(),
+        "n_sites": people["site"].nunique() if "site" in result.people else 0,
+        "covariates": result.covariates,
+        "harmonized": any(not session.obstacle for session in result.sessions),
+        "findings": conclusions(result),
+        "key_figure": figure_uri(figures.key_figure(lead, rows, metric, variable, colours), 130),
+        "key_title": combination(result, lead),
+        "demographics": balance.summary.rename(columns=variable_title),
+        "demographics_figure": figure_uri(figures.demographics_figure(people, described, colours)),
+        "balance": balance.tests.assign(variable=[*map(variable_title, described)]).dropna(),
+        "pairs": balance.pairs.head(MOST_ROWS),
+        "edge_table": edge_table(result),
+        "check_table": check_table(result),
+        "heat_map": heat_map(result, "paper"),
+        "further_heat_map": heat_map(result, "further"),
+        "sections": [_section(result, session, variable, colours) for session in shown],
+    }
+
+
+def _with_site(table: pd.DataFrame) -> pd.DataFrame:
+    return table if "site" in table else table.assign(site=ONE_SITE)
+
+
+def _rows(result: GroupResult, session: SessionResult) -> pd.DataFrame:
+    """The paper's metrics in this session's task, atlas and measure, beside sites and variables."""
+    rows = _with_site(result.measured).join(result.measures[list(PAPER_METRICS)])
+    return rows[(rows[KEYS[:3]] == [session.task, session.atlas, session.measure]).all(axis=1)]
+
+
+def _section(
+    result: GroupResult, session: SessionResult, variable: str | None, colours: figures.Colours
+) -> Section:
+    has_edges, has_priors = not session.examples["raw"].empty, not session.priors.empty
+    return Section(
+        combination(result, session),
+        "Fisher z" if MEASURES[session.measure].is_correlation else "squared coherence",
+        figure_uri(figures.edges_figure(session, colours)) if has_edges else None,
+        figure_uri(figures.priors_figure(session.priors, colours)) if has_priors else None,
+        figure_uri(figures.measures_figure(_rows(result, session), variable, colours)),
+        session.notes,
+    )

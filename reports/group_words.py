@@ -1,0 +1,237 @@
+"""The group report's names for things, and its conclusions in plain words."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import pandas as pd
+
+from evensite.analysis.demographics import ALPHA
+from evensite.analysis.group_results import RUN_FACTS, GroupResult
+from evensite.analysis.network_effects import SITE_ADJUSTED
+from evensite.methods.connectome.denoising import FEW_DEGREES_OF_FREEDOM
+from evensite.methods.connectome.measures import MEASURES
+from evensite.methods.harmonize.scans import listed
+
+STAGES = {"raw": "Before", "harmonized": "After", SITE_ADJUSTED: "Raw, given site"}
+# Below this, a site's test has too little power for silence to be good news.
+SMALL_SITE = 10
+_VARIABLES = {"mean_fd": "mean FD", **{name: name.replace("_", " ") for name in RUN_FACTS[1:]}}
+
+
+@dataclass(frozen=True)
+class Finding:
+    tone: Literal["good", "note", "warning"]
+    headline: str
+    detail: str
+
+
+def metric_title(metric: str) -> str:
+    words = metric.replace("_", " ")
+    return f"DMN{words[3:]}" if words.startswith("dmn ") else words.capitalize()
+
+
+def variable_title(name: str) -> str:
+    return _VARIABLES.get(name, name)
+
+
+def combination(result: GroupResult, row: Any) -> str:
+    """`AAL, Pearson correlation`, with the task and session of `row` where there are several."""
+    parts = [row.atlas, MEASURES[row.measure].title]
+    for key in ("task", "session"):
+        label = getattr(row, key, "")
+        if label and len({getattr(session, key) for session in result.sessions}) > 1:
+            parts.append(f"{key} {label}")
+    return ", ".join(parts)
+
+
+def conclusions(result: GroupResult) -> list[Finding]:
+    """What a reader who stops after the first screen should know."""
+    parts = (_edges, _network_measures, _biology, _decoding, _balance, _motion)
+    return [finding for part in parts for finding in part(result)]
+
+
+def _span(shares: "pd.Series[float]") -> str:
+    low, high = (_percent(share) for share in (shares.min(), shares.max()))
+    return low if low == high else f"{low} to {high}"
+
+
+def _percent(share: float) -> str:
+    if 0 < share < 0.001:
+        return "under 0.1%"
+    return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
+
+
+def _edges(result: GroupResult) -> Iterator[Finding]:
+    for obstacle in dict.fromkeys(s.obstacle for s in result.sessions if s.obstacle):
+        own = [combination(result, s) for s in result.sessions if s.obstacle == obstacle]
+        some = "" if len(own) == len(result.sessions) else f" This concerns {'; '.join(own[:6])}."
+        headline = "Some sessions were not harmonized." if some else "Nothing was harmonized."
+        yield Finding("warning", headline, f"The reason: {obstacle}.{some}")
+    done = [session for session in result.sessions if not session.obstacle]
+    shares = pd.DataFrame(
+        [{stage: e.n_significant / len(e.q) for stage, e in s.edges.items()} for s in done]
+    ).dropna()
+    if shares.empty:
+        return
+    top = done[int(shares["raw"].idxmax())]
+    before, after = top.edges["raw"], top.edges["harmonized"]
+    detail = (
+        f"{_span(shares['raw']).capitalize()} of the connections differed between sites before, "
+        f"and {_span(shares['harmonized'])} after. The most affected was "
+        f"{combination(result, top)}: {before.n_significant:,.0f} of {len(before.q):,} before, "
+        f"{after.n_significant:,.0f} after."
+    )
+    if shares["harmonized"].max() > 0.01:
+        yield Finding("warning", "Sites still differ after harmonization.", detail)
+    elif shares["raw"].max() > 0:
+        yield Finding("good", "Harmonization removed the sites' differences in level.", detail)
+    else:
+        small = top.scans["site"].value_counts().median() < SMALL_SITE
+        detail = "Sites this small give the test little power. " if small else ""
+        detail += f"After harmonization, {_span(shares['harmonized'])} of the connections differ."
+        yield Finding("note", "No single connection differed between sites.", detail)
+    spread = pd.Series(
+        [s.edges["harmonized"].n_significant_variance / len(s.edges["raw"].q) for s in done]
+    )
+    if spread.max() > 0.01:
+        detail = f"After harmonization, {_span(spread)} of the connections differ in variance."
+        yield Finding("warning", "Sites still differ in spread.", detail)
+
+
+def _network_measures(result: GroupResult) -> Iterator[Finding]:
+    tests = result.network_tests
+    if tests.empty or not (tests["stage"] == "harmonized").any():
+        return
+    tests = tests.assign(differs=tests["q_adjusted"] < ALPHA)
+    paper = tests[tests["family"] == "paper"].groupby("stage")["differs"].agg(["sum", "size"])
+    further = tests[tests["family"] == "further"].groupby("stage")["differs"].agg(["sum", "size"])
+    given = f"Allowing for {listed(result.covariates)}, " if result.covariates else "In all, "
+    detail = (
+        f"{given}{paper.at['raw', 'sum']} of the {paper.at['raw', 'size']} main network measures "
+        f"differed between sites before, and {paper.at['harmonized', 'sum']} after. Of the "
+        f"{further.at['raw', 'size']} further ones, {further.at['raw', 'sum']} did before and "
+        f"{further.at['harmonized', 'sum']} after."
+    )
+    left = tests[tests["differs"] & (tests["stage"] == "harmonized")].sort_values("p_adjusted")
+    if left.empty:
+        yield Finding("good", "No network measure differs between sites afterwards.", detail)
+        return
+    names = [f"{metric_title(str(r.metric))} ({combination(result, r)})" for r in left.itertuples()]
+    detail += f" Keep site in your model for: {listed(names, 3)}."
+    yield Finding("warning", "Some network measures still differ between sites.", detail)
+
+
+def _biology(result: GroupResult) -> Iterator[Finding]:
+    table = result.associations
+    if table.empty:
+        return
+    paper = table[(table["family"] == "paper") & table["rho"].notna()]
+    unrelated = []
+    for name, rows in paper.groupby("variable", sort=False):
+        if (rows["q"] < ALPHA).any():
+            yield _association(result, str(name), rows)
+        else:
+            unrelated.append(variable_title(str(name)))
+    if unrelated:
+        strongest = paper[paper["variable"].map(variable_title) == unrelated[0]]
+        yield Finding(
+            "note",
+            f"No main network measure is significantly associated with {' or '.join(unrelated)}.",
+            _strongest(result, strongest),
+        )
+
+
+def _by_stage(rows: pd.DataFrame, column: str) -> pd.DataFrame:
+    return rows.pivot_table(column, ["task", "atlas", "measure", "metric"], "stage", dropna=True)
+
+
+def _strongest(result: GroupResult, rows: pd.DataFrame) -> str:
+    rho = _by_stage(rows, "rho")
+    judge = next(stage for stage in (SITE_ADJUSTED, "raw", "harmonized") if stage in rho)
+    top = rho.reset_index().iloc[int(rho[judge].abs().argmax())]
+    words = {"raw": "raw", "harmonized": "harmonized", SITE_ADJUSTED: "raw given site"}
+    values = [f"{top[s]:+.2f} {word}" for s, word in words.items() if pd.notna(top.get(s))]
+    contrast = rows["contrast"].iloc[0]
+    name = variable_title(rows["variable"].iloc[0])
+    return (
+        f"The strongest for {name}{f' ({contrast})' if pd.notna(contrast) else ''} is "
+        f"{metric_title(top['metric'])} in {combination(result, top)}: Spearman's ρ is "
+        f"{', '.join(values)}."
+    )
+
+
+def _association(result: GroupResult, name: str, rows: pd.DataFrame) -> Finding:
+    title, found = variable_title(name), _by_stage(rows, "q") < ALPHA
+    if "harmonized" not in found or SITE_ADJUSTED not in found:
+        detail = f"{found['raw'].sum()} of the {len(found)} main measures, in the raw data. "
+        return Finding("note", f"Networks vary with {title}.", detail + _strongest(result, rows))
+    after, within = found["harmonized"], found[SITE_ADJUSTED]
+    detail = (
+        f"Of the {len(found)} main measures, {found['raw'].sum()} were associated with it before, "
+        f"{after.sum()} after, and {within.sum()} in the raw data given site, a check that "
+        f"harmonization cannot flatter. {_strongest(result, rows)}"
+    )
+    if name not in result.covariates:
+        detail += " It is not a covariate, so harmonization did not protect it."
+    if (after & within).any():
+        return Finding("good", f"The association with {title} is kept.", detail)
+    if after.any():
+        return Finding("warning", f"The association with {title} is not seen within sites.", detail)
+    if within.any():
+        return Finding("warning", f"The association with {title} is weaker afterwards.", detail)
+    return Finding("note", f"The raw association with {title} went with site.", detail)
+
+
+def _decoding(result: GroupResult) -> Iterator[Finding]:
+    table = result.decoding
+    if table.empty or not (table["stage"] == "harmonized").any():
+        return
+    best = table.loc[
+        table.groupby(["task", "session", "atlas", "measure", "stage"])[
+            "balanced_accuracy"
+        ].idxmax()
+    ]
+    before, after = (best[best["stage"] == stage] for stage in ("raw", "harmonized"))
+    detail = (
+        f"On held-out participants, the better of two classifiers names the site "
+        f"{_span(before['balanced_accuracy'])} of the time before, and "
+        f"{_span(after['balanced_accuracy'])} after; chance is {_span(after['chance'])}."
+    )
+    if (after["balanced_accuracy"] <= after["chance_high"]).all():
+        yield Finding("good", "Site cannot be predicted from the harmonized matrices.", detail)
+        return
+    detail += " Covariates that differ by site, and patterns across connections, can give it away."
+    yield Finding("warning", "Site can still be predicted, in part.", detail)
+
+
+def _balance(result: GroupResult) -> Iterator[Finding]:
+    if lopsided := [variable_title(name) for name in result.balance.lopsided]:
+        yield Finding(
+            "warning",
+            f"Sites differ in {listed(lopsided)}.",
+            "The more a variable goes with site, the harder their effects are to tell apart: "
+            "harmonization removes part of one that it does not keep, and tests of one that it "
+            "keeps come out too confident.",
+        )
+
+
+def _motion(result: GroupResult) -> Iterator[Finding]:
+    final = result.site_effects.drop_duplicates(
+        ["task", "session", "atlas", "measure"], keep="last"
+    )
+    shares = (final["n_significant_motion"] / final["n_edges"]).dropna().astype(float)
+    if shares.max() > ALPHA:
+        yield Finding(
+            "warning",
+            "Connectivity goes with head motion.",
+            f"{_span(shares).capitalize()} of the connections correlate with mean framewise "
+            "displacement. Harmonization does not remove that; allow for motion in your model.",
+        )
+    people = result.people
+    if few := list(people["participant_id"][people["degrees_of_freedom"] < FEW_DEGREES_OF_FREEDOM]):
+        yield Finding(
+            "warning",
+            f"{len(few)} of {len(people)} participants have noisy matrices.",
+            f"Denoising left them under {FEW_DEGREES_OF_FREEDOM} degrees of freedom: {listed(few)}.",
+        )

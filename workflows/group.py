@@ -1,0 +1,120 @@
+"""The group level: quality tables, harmonized connectomes, their tests, and one report."""
+
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pandas as pd
+from threadpoolctl import threadpool_limits
+
+from evensite.analysis.group_results import GroupResult
+from evensite.dataset.bids import Participant, split_name
+from evensite.dataset.connectomes import find_matrices
+from evensite.dataset.files import announce, write_text
+from evensite.dataset.group_files import remove_stale, report_path, table_path
+from evensite.dataset.ledger import Ledger, Record
+from evensite.dataset.tables import write_table
+from evensite.methods.errors import NothingMatchedError
+from evensite.reports.group import render_group
+from evensite.workflows.group_cohorts import Cohort, Study, form_cohorts, read_study
+from evensite.workflows.group_sessions import CohortRun
+from evensite.workflows.group_settings import GroupSettings
+from evensite.workflows.jobs import Context
+from evensite.workflows.matrices import KIND as MATRICES
+
+log = logging.getLogger(__name__)
+
+EXCLUSION_COLUMNS = [
+    "participant_id",
+    "session",
+    "task",
+    "atlas",
+    "item",
+    "step",
+    "status",
+    "reason",
+]
+
+
+def run_group(
+    context: Context, settings: GroupSettings, participants: Sequence[Participant], nprocs: int = 1
+) -> list[Path]:
+    """Analyse what the participant level wrote for `participants`. Returns the files written."""
+    out_dir, ledger = context.out_dir, Ledger(context.out_dir)
+    records = {person.label: _selected_records(ledger, person) for person in participants}
+    matrices = find_matrices(out_dir, participants)
+    if not matrices and not any(records.values()):
+        raise NothingMatchedError(
+            f"{out_dir} has no participant outputs: run the participant level first."
+        )
+    study = read_study(context, settings, participants)
+    cohorts = form_cohorts(context, settings, study, matrices)
+    written = _other_analyses(context, study)
+
+    # The dear steps release the GIL. One BLAS thread each makes results independent of `nprocs`.
+    pool = ThreadPoolExecutor(nprocs, initializer=announce.set, initargs=(announce.get(),))
+    with pool, threadpool_limits(1):
+        runs = [CohortRun(context, settings, study.covariates, cohort, pool) for cohort in cohorts]
+        sessions = [session for run in runs for session in run.analyse()]
+    for obstacle in dict.fromkeys(session.obstacle for session in sessions if session.obstacle):
+        log.warning("Not harmonized: %s.", obstacle)
+
+    result = GroupResult(sessions, study.covariates, study.variables) if sessions else None
+    with_outputs = {file.participant for file in matrices}.union(filter(records.get, records))
+    tables = {"exclusions": _exclusions(records, with_outputs, cohorts, settings)}
+    if result:
+        tables |= result.tables() | {"regions": pd.concat(run.region_table() for run in runs)}
+    if n_excluded := len(tables["exclusions"]):
+        log.warning(
+            "%d exclusions are listed in %s.", n_excluded, table_path(out_dir, "exclusions")
+        )
+    written += [path for run in runs for path in run.written]
+    for name, table in tables.items():
+        written.append(write_table(table.replace("", None), table_path(out_dir, name)))
+
+    report = report_path(out_dir)
+    links = [path.relative_to(out_dir) for path in written]
+    page = render_group(result, settings.method, tables["exclusions"], links, len(with_outputs))
+    written.append(write_text(page, report))
+    remove_stale(out_dir, written)
+    return written
+
+
+def _selected_records(ledger: Ledger, participant: Participant) -> list[Record]:
+    sources = {scan.relative.as_posix() for scan in (*participant.scans, *participant.anatomy)}
+    return [record for record in ledger.records(participant.label) if record.source in sources]
+
+
+def _other_analyses(context: Context, study: Study) -> list[Path]:
+    return []
+
+
+def _exclusions(
+    records: dict[str, list[Record]],
+    with_outputs: set[str],
+    cohorts: Sequence[Cohort],
+    settings: GroupSettings,
+) -> pd.DataFrame:
+    """Every scan, participant and region that some step set aside or failed on."""
+    rows: list[tuple[object, ...]] = []
+    for participant, own in records.items():
+        if participant not in with_outputs:
+            reason = "The participant level has no outputs for this participant."
+            rows.append((participant, "", "", "", "", "group", "excluded", reason))
+        for record in (record for record in own if record.status != "done"):
+            name = Path(record.source).name
+            entities = split_name(name)[0]
+            where = (entities.get("ses", ""), entities.get("task", ""))
+            atlas = record.variant if record.kind == MATRICES else ""
+            rows.append(
+                (participant, *where, atlas, name, record.kind, record.status, record.reason)
+            )
+    for cohort in cohorts:
+        where = (cohort.task, cohort.atlas)
+        for participant, session, reason in cohort.excluded.itertuples(index=False):
+            rows.append((participant, session, *where, "", "group", "excluded", reason))
+        for region, share in cohort.regions["share_missing"][~cohort.regions["used"]].items():
+            reason = f"No signal in {share:.0%} of scans; the most is {settings.max_missing:.0%}."
+            rows.append(("", "", *where, region, "regions", "excluded", reason))
+    return pd.DataFrame(rows, columns=EXCLUSION_COLUMNS)

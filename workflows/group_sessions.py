@@ -1,0 +1,162 @@
+"""Load, harmonize, analyse and save one cohort, a measure and a session at a time."""
+
+import logging
+import warnings
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Executor
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from evensite.analysis.associations import column_means
+from evensite.analysis.edge_effects import edge_effects, example_edges, prior_fit, site_decoding
+from evensite.analysis.group_results import SessionResult
+from evensite.analysis.network_effects import network_measures
+from evensite.dataset.connectomes import load_edges
+from evensite.dataset.group_files import connectome_path, harmonized_path, save_edges, save_graph
+from evensite.dataset.models import save_model
+from evensite.dataset.numbers import write_matrix
+from evensite.methods.connectome.graphs import Labels, find_modules
+from evensite.methods.connectome.measures import MEASURES, to_matrix
+from evensite.methods.harmonize import METHODS, ComBat, HarmonizationWarning
+from evensite.methods.harmonize.scans import Floats, Mask
+from evensite.workflows.group_cohorts import Cohort
+from evensite.workflows.group_settings import GroupSettings
+from evensite.workflows.jobs import Context
+
+log = logging.getLogger(__name__)
+
+
+@dataclass
+class CohortRun:
+    """The work on one cohort. It collects the files written, and each measure's modules."""
+
+    context: Context
+    settings: GroupSettings
+    covariates: Sequence[str]
+    cohort: Cohort
+    pool: Executor
+    written: list[Path] = field(default_factory=list)
+    modules: dict[str, Labels] = field(default_factory=dict)
+
+    @property
+    def used(self) -> pd.DataFrame:
+        return self.cohort.regions[self.cohort.regions["used"]]
+
+    def analyse(self) -> list[SessionResult]:
+        results = []
+        # The largest session comes first, since its mean matrix gives the modules of all.
+        sessions = self.cohort.scans["session"].value_counts().index
+        for measure in MEASURES:
+            own = (self._session(session, measure) for session in sessions)
+            results += sorted(filter(None, own), key=lambda result: result.session)
+        return results
+
+    def region_table(self) -> pd.DataFrame:
+        table = self.cohort.regions.copy()
+        for measure, modules in self.modules.items():
+            table[f"module_{measure}"] = pd.Series(modules + 1, self.used.index, dtype="Int64")
+        table = table.reset_index()
+        table.insert(0, "atlas", self.cohort.atlas)
+        table.insert(0, "task", self.cohort.task)
+        return table
+
+    def _session(self, session: str, measure: str) -> SessionResult | None:
+        cohort, seed = self.cohort, self.context.seed
+        keys = {"task": cohort.task, "session": session, "atlas": cohort.atlas, "measure": measure}
+        scans = cohort.scans[cohort.scans["session"] == session].reset_index(drop=True)
+        runs = [cohort.files.get((who, session, measure)) for who in scans["participant_id"]]
+        if not any(runs):
+            return None
+        log.info(
+            "Analysing %d participants: %s", len(scans), ", ".join(filter(None, keys.values()))
+        )
+        regions = list(self.used.index)
+        raw = load_edges([own or () for own in runs], regions)
+        names = [f"{one} - {other}" for i, one in enumerate(regions) for other in regions[i + 1 :]]
+        stages: dict[str, Floats] = {"raw": raw}
+        harmonizers: dict[str, ComBat | None] = {"raw": None}
+        model = None
+        if not (obstacle := cohort.obstacles[session]):
+            method = partial(
+                METHODS[self.settings.method], reference_site=self.settings.reference_site
+            )
+            model, harmonizers["harmonized"] = method(), method()
+            with warnings.catch_warnings(action="ignore", category=HarmonizationWarning):
+                stages["harmonized"] = model.fit_transform(
+                    pd.DataFrame(raw, columns=names, copy=False),
+                    sites=scans["site"],
+                    covariates=scans[list(self.covariates)],
+                )
+
+        effects = {
+            stage: self.pool.submit(edge_effects, edges, scans, self.covariates, seed)
+            for stage, edges in stages.items()
+        }
+        decoding = {
+            stage: self.pool.submit(site_decoding, raw, scans, self.covariates, harmonizer, seed)
+            for stage, harmonizer in harmonizers.items()
+        }
+        if measure not in self.modules:
+            self.modules[measure] = find_modules(to_matrix(column_means(raw).astype(float)), seed)
+        networks = [name if isinstance(name, str) else None for name in self.used["network"]]
+        measures = {
+            stage: network_measures(edges, networks, self.modules[measure], self.pool)
+            for stage, edges in stages.items()
+        }
+        by_stage = {stage: future.result() for stage, future in effects.items()}
+        self._save(keys, scans, stages, {s: e.q for s, e in by_stage.items()}, model)
+        chosen = example_edges(by_stage["raw"].q, seed)
+        return SessionResult(
+            **keys,
+            scans=scans,
+            n_regions=len(regions),
+            edges=by_stage,
+            decoding={stage: future.result() for stage, future in decoding.items()},
+            measures=measures,
+            examples={
+                stage: pd.DataFrame(edges[:, chosen], columns=[names[i] for i in chosen])
+                for stage, edges in stages.items()
+            },
+            priors=prior_fit(model.effects_ if model else {}),
+            obstacle=obstacle,
+            notes=model.notes_ if model else (),
+        )
+
+    def _save(
+        self,
+        keys: Mapping[str, str],
+        scans: pd.DataFrame,
+        stages: Mapping[str, Floats],
+        q: Mapping[str, Floats],
+        model: ComBat | None,
+    ) -> None:
+        path = partial(connectome_path, self.context.out_dir, keys)
+        arrays = {**stages, **{f"site_q_{stage}": values for stage, values in q.items()}}
+        final = stages.get("harmonized", stages["raw"])
+        matrices = self.pool.map(
+            partial(self._save_matrix, keys, self.cohort.regions["used"].to_numpy()),
+            scans["participant_id"] if model else [],
+            final,
+        )
+        nodes = self.used[["network"]].assign(module=self.modules[keys["measure"]] + 1)
+        self.written += [
+            save_edges(scans, list(self.used.index), arrays, path("edges.npz")),
+            save_graph(to_matrix(column_means(final).astype(float)), nodes, path("graph.graphml")),
+            *([save_model(model, path("model.npz"))] if model else []),
+            *matrices,
+        ]
+
+    def _save_matrix(
+        self, keys: Mapping[str, str], used: Mask, participant: str, edges: Floats
+    ) -> Path:
+        """A harmonized matrix at the atlas's full size, in the units of the participant's own."""
+        inner = to_matrix(MEASURES[keys["measure"]].from_weights(edges.astype(float)), np.nan)
+        np.fill_diagonal(inner, np.where(np.isnan(inner).all(axis=1), np.nan, 1))
+        matrix = np.full((len(used), len(used)), np.nan)
+        matrix[np.ix_(used, used)] = inner
+        path = harmonized_path(self.context.out_dir, participant, keys)
+        return write_matrix(matrix, self.cohort.regions.index.tolist(), path)
