@@ -15,13 +15,13 @@ from evensite.dataset.bids import Scan
 from evensite.dataset.bold import Run, load_motion, open_run
 from evensite.dataset.connectomes import save_coverage, save_series, series_path
 from evensite.dataset.images import load_anatomical
-from evensite.dataset.ledger import Ledger
 from evensite.dataset.run_files import save_confounds, save_registration
 from evensite.methods.assets.atlases import TO_TEMPLATE
 from evensite.methods.connectome import censoring
 from evensite.methods.connectome.confounds import STRATEGIES, component_signals, regressors
 from evensite.methods.connectome.denoising import BAND_HZ, FEW_DEGREES_OF_FREEDOM, denoise
 from evensite.methods.connectome.signals import RegionSeries
+from evensite.methods.errors import DataError
 from evensite.methods.imaging import motion as head_motion
 from evensite.methods.imaging import region_signals
 from evensite.methods.imaging.bold_registration import (
@@ -90,10 +90,7 @@ def from_raw(
     first = usable.first_volumes()
     aligned = head_motion.realign(first, usable.motion[: len(first)], run.grid)
     mean = Volume(np.mean(list(aligned), axis=0), run.grid.affine)
-    head, choice = _choose_head(out_dir, heads)
-    placement = (
-        register_to_head(mean, load_fit(out_dir, head)) if head else register_to_template(mean)
-    )
+    head, placement, choice = _register(out_dir, heads, mean)
 
     in_view = head_motion.always_in_view(usable.motion[~usable.censored], run.grid)
     brain = region_signals.mask_on(placement.placed(placement.brain), run.grid)
@@ -155,18 +152,22 @@ def _screen(run: Run, motion: Doubles, dropped: int, settings: ConnectivitySetti
     return _Usable(run, dropped, motion[dropped:], censored)
 
 
-def _choose_head(out_dir: Path, heads: Sequence[Scan]) -> tuple[Scan | None, list[str]]:
-    """The first of `heads` whose anatomy was fitted, and what the reader should know of that."""
-    records = Ledger(out_dir).records(heads[0].participant) if heads else []
-    done = {r.source for r in records if r.kind == "anatomy" and r.status == "done"}
-    head = next((head for head in heads if head.relative.as_posix() in done), None)
-    if head is None:
-        return None, [
-            "With no usable T1w, the run is registered straight to the template, which places "
-            "regions less exactly."
-        ]
-    several = f"Of {len(heads)} T1w images, {head.name} is used: the first with a sound fit."
-    return head, [several] if len(heads) > 1 else []
+def _register(
+    out_dir: Path, heads: Sequence[Scan], mean: Volume
+) -> tuple[Scan | None, Placement, list[str]]:
+    """Register to the first of `heads` that has a fit, or else to the template."""
+    for head in heads:
+        try:
+            fit = load_fit(out_dir, head)
+        except DataError:  # its own job has failed, and says why
+            continue
+        several = f"Of {len(heads)} T1w images, {head.name} is used: the first with a sound fit."
+        return head, register_to_head(mean, fit), [several] if len(heads) > 1 else []
+    note = (
+        "With no usable T1w, the run is registered straight to the template, which places regions "
+        "less exactly."
+    )
+    return None, register_to_template(mean), [note]
 
 
 def _operators(

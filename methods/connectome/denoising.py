@@ -6,6 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evensite.methods.compiled import kernel
+from evensite.methods.connectome.signals import FLAT_RANGE
 from evensite.methods.errors import DataError, ExcludedError
 
 Doubles = NDArray[np.float64]
@@ -80,7 +81,7 @@ def denoise(
 ) -> Denoised:
     """Interpolate, detrend and filter data and confounds alike, then regress on the kept volumes.
 
-    `series` is (volumes, regions), where a column of NaN stays NaN, and `confounds` is
+    `series` is (volumes, regions), where a flat or NaN column becomes NaN, and `confounds` is
     (volumes, regressors). Nothing is extrapolated: censored volumes at either end of the run take
     no part, and come back as the mean.
     """
@@ -105,7 +106,8 @@ def denoise(
         values = filtered(measured)
         return values - design @ (fit @ values[inner])
 
-    present = np.isfinite(series[kept]).all(axis=0)
+    # What denoising leaves of a flat region is rounding error, which would pass for a signal.
+    present = np.ptp(series[kept], axis=0) > FLAT_RANGE * np.abs(series[kept]).max(axis=0)
     result = np.full(series.shape, np.nan)
     # Gaps are filled again from the residuals: the fit knows nothing of the volumes it never saw.
     cleaned = residuals(series[kept][:, present].astype(np.float64))[inner]
