@@ -1,0 +1,1 @@
+"""The statistics of Provins et al.: does defacing bias ratings and quality metrics?"""
