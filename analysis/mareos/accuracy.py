@@ -1,0 +1,55 @@
+"""Balanced accuracy, plain and corrected for the site (Solanes et al. 2021)."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+from scipy.special import expit
+
+from evensite.methods.errors import DataError
+
+
+def as_binary(values: ArrayLike, name: str) -> NDArray[np.bool_]:
+    """A vector of 0 and 1 as booleans; anything else is refused under its `name`."""
+    array = np.asarray(values)
+    if array.ndim != 1 or not np.isin(array, (0, 1)).all():
+        raise DataError(f"{name} must be one 0 or 1 for each row")
+    return array.astype(bool)
+
+
+def _hits(response: ArrayLike, predicted: ArrayLike) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
+    truth, guess = as_binary(response, "The response"), as_binary(predicted, "The prediction")
+    if len(truth) != len(guess):
+        raise DataError(f"There are {len(guess)} predictions for {len(truth)} responses")
+    if truth.all() or not truth.any():
+        raise DataError("Balanced accuracy needs both responders and non-responders")
+    return truth, truth == guess
+
+
+def balanced_accuracy(response: ArrayLike, predicted: ArrayLike) -> float:
+    """The mean of sensitivity and specificity, in percent."""
+    truth, hit = _hits(response, predicted)
+    return float(50 * (hit[truth].mean() + hit[~truth].mean()))
+
+
+def multisite_accuracy(
+    response: ArrayLike, predicted: ArrayLike, sites: ArrayLike, smallest_site: int = 10
+) -> float:
+    """Balanced accuracy in percent, without what knowing the site alone would earn.
+
+    Sensitivity and specificity are each the intercept of a Firth logistic regression of hits on
+    sum-coded sites. That model is saturated, so the intercept is the mean over sites of the log
+    odds with half a hit and half a miss added. Sites under `smallest_site` rows are left out, and
+    so are sites with one class only, whose hits say nothing but the site.
+    """
+    truth, hit = _hits(response, predicted)
+    labels = np.asarray(sites).astype(str)
+    if labels.shape != truth.shape:
+        raise DataError(f"There are {labels.size} site labels for {len(truth)} responses")
+    site = np.unique(labels, return_inverse=True)[1]
+    counts = np.zeros((site.max() + 1, 2, 2))
+    np.add.at(counts, (site, truth.astype(int), hit.astype(int)), 1)
+    sizes = counts.sum(axis=2)
+    counts = counts[(sizes.sum(axis=1) >= smallest_site) & sizes.all(axis=1)]
+    if not len(counts):
+        raise DataError(f"No site has {smallest_site} rows or more and both responses")
+    log_odds = np.log((counts[..., 1] + 0.5) / (counts[..., 0] + 0.5))
+    return float(100 * expit(log_odds.mean(axis=0)).mean())
