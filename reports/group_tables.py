@@ -70,6 +70,7 @@ def heat_map(result: GroupResult, family: str) -> HeatMap | None:
         panels.append(("Site", result.network_tests, "q"))
         if result.covariates:
             panels.append(("Site, on residuals", result.network_tests, "q_adjusted"))
+        panels.append(("Site, in spread", result.network_tests, "q_variance"))
     if not result.associations.empty:
         for name, own in result.associations.groupby("variable", sort=False):
             contrast = own["contrast"].iloc[0]

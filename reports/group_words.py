@@ -1,13 +1,13 @@
 """The group report's names for things, and its conclusions in plain words."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import pandas as pd
 
 from evensite.analysis.demographics import ALPHA
-from evensite.analysis.group_results import RUN_FACTS, GroupResult
+from evensite.analysis.group_results import GroupResult
 from evensite.analysis.network_effects import SITE_ADJUSTED
 from evensite.methods.connectome.denoising import FEW_DEGREES_OF_FREEDOM
 from evensite.methods.connectome.measures import MEASURES
@@ -16,7 +16,11 @@ from evensite.methods.harmonize.scans import listed
 STAGES = {"raw": "Before", "harmonized": "After", SITE_ADJUSTED: "Raw, given site"}
 # Below this, a site's test has too little power for silence to be good news.
 SMALL_SITE = 10
-_VARIABLES = {"mean_fd": "mean FD", **{name: name.replace("_", " ") for name in RUN_FACTS[1:]}}
+_VARIABLES = {
+    "mean_fd": "mean FD",
+    "degrees_of_freedom": "degrees of freedom",
+    "usable_seconds": "usable scan time",
+}
 
 
 @dataclass(frozen=True)
@@ -49,6 +53,10 @@ def conclusions(result: GroupResult) -> list[Finding]:
     """What a reader who stops after the first screen should know."""
     parts = (_edges, _network_measures, _biology, _decoding, _balance, _motion)
     return [finding for part in parts for finding in part(result)]
+
+
+def _and(names: Sequence[str]) -> str:
+    return f"{', '.join(names[:-1])} and {names[-1]}" if len(names) > 1 else names[0]
 
 
 def _span(shares: "pd.Series[float]") -> str:
@@ -85,7 +93,7 @@ def _edges(result: GroupResult) -> Iterator[Finding]:
     if shares["harmonized"].max() > 0.01:
         yield Finding("warning", "Sites still differ after harmonization.", detail)
     elif shares["raw"].max() > 0:
-        yield Finding("good", "Harmonization removed the sites' differences in level.", detail)
+        yield Finding("good", "Harmonization removed the site effects on connections.", detail)
     else:
         small = top.scans["site"].value_counts().median() < SMALL_SITE
         detail = "Sites this small give the test little power. " if small else ""
@@ -106,16 +114,19 @@ def _network_measures(result: GroupResult) -> Iterator[Finding]:
     tests = tests.assign(differs=tests["q_adjusted"] < ALPHA)
     paper = tests[tests["family"] == "paper"].groupby("stage")["differs"].agg(["sum", "size"])
     further = tests[tests["family"] == "further"].groupby("stage")["differs"].agg(["sum", "size"])
-    given = f"Allowing for {listed(result.covariates)}, " if result.covariates else "In all, "
+    given = f"Allowing for {_and(result.covariates)}, " if result.covariates else "In all, "
     detail = (
         f"{given}{paper.at['raw', 'sum']} of the {paper.at['raw', 'size']} main network measures "
         f"differed between sites before, and {paper.at['harmonized', 'sum']} after. Of the "
         f"{further.at['raw', 'size']} further ones, {further.at['raw', 'sum']} did before and "
         f"{further.at['harmonized', 'sum']} after."
     )
+    spread = tests["q_variance"][tests["stage"] == "harmonized"] < ALPHA
+    if spread.any():
+        detail += f" In spread, {spread.sum()} of all {len(spread)} still differ."
     left = tests[tests["differs"] & (tests["stage"] == "harmonized")].sort_values("p_adjusted")
     if left.empty:
-        yield Finding("good", "No network measure differs between sites afterwards.", detail)
+        yield Finding("good", "No network measure differs in level by site afterwards.", detail)
         return
     names = [f"{metric_title(str(r.metric))} ({combination(result, r)})" for r in left.itertuples()]
     detail += f" Keep site in your model for: {listed(names, 3)}."
@@ -169,8 +180,8 @@ def _association(result: GroupResult, name: str, rows: pd.DataFrame) -> Finding:
     after, within = found["harmonized"], found[SITE_ADJUSTED]
     detail = (
         f"Of the {len(found)} main measures, {found['raw'].sum()} were associated with it before, "
-        f"{after.sum()} after, and {within.sum()} in the raw data given site, a check that "
-        f"harmonization cannot flatter. {_strongest(result, rows)}"
+        f"{after.sum()} after, and {within.sum()} in the raw data given site. "
+        f"{_strongest(result, rows)}"
     )
     if name not in result.covariates:
         detail += " It is not a covariate, so harmonization did not protect it."
@@ -180,7 +191,7 @@ def _association(result: GroupResult, name: str, rows: pd.DataFrame) -> Finding:
         return Finding("warning", f"The association with {title} is not seen within sites.", detail)
     if within.any():
         return Finding("warning", f"The association with {title} is weaker afterwards.", detail)
-    return Finding("note", f"The raw association with {title} went with site.", detail)
+    return Finding("note", f"No association with {title} holds once site is allowed for.", detail)
 
 
 def _decoding(result: GroupResult) -> Iterator[Finding]:
@@ -209,7 +220,7 @@ def _balance(result: GroupResult) -> Iterator[Finding]:
     if lopsided := [variable_title(name) for name in result.balance.lopsided]:
         yield Finding(
             "warning",
-            f"Sites differ in {listed(lopsided)}.",
+            f"Sites differ in {_and(lopsided)}.",
             "The more a variable goes with site, the harder their effects are to tell apart: "
             "harmonization removes part of one that it does not keep, and tests of one that it "
             "keeps come out too confident.",
@@ -233,5 +244,5 @@ def _motion(result: GroupResult) -> Iterator[Finding]:
         yield Finding(
             "warning",
             f"{len(few)} of {len(people)} participants have noisy matrices.",
-            f"Denoising left them under {FEW_DEGREES_OF_FREEDOM} degrees of freedom: {listed(few)}.",
+            f"They have under {FEW_DEGREES_OF_FREEDOM} degrees of freedom: {listed(few)}.",
         )

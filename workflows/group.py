@@ -17,7 +17,8 @@ from evensite.dataset.ledger import Ledger, Record
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import NothingMatchedError
 from evensite.reports.group import render_group
-from evensite.workflows.group_cohorts import Cohort, Study, form_cohorts, read_study
+from evensite.workflows.group_cohorts import Cohort, form_cohorts, read_roster
+from evensite.workflows.group_quality import run_group_quality
 from evensite.workflows.group_sessions import CohortRun
 from evensite.workflows.group_settings import GroupSettings
 from evensite.workflows.jobs import Context
@@ -48,19 +49,19 @@ def run_group(
         raise NothingMatchedError(
             f"{out_dir} has no participant outputs: run the participant level first."
         )
-    study = read_study(context, settings, participants)
-    cohorts = form_cohorts(context, settings, study, matrices)
-    written = _other_analyses(context, study)
+    roster = read_roster(context, settings, participants)
+    cohorts = form_cohorts(context, settings, roster, matrices)
+    written = run_group_quality(context, participants, roster.visits)
 
     # The dear steps release the GIL. One BLAS thread each makes results independent of `nprocs`.
     pool = ThreadPoolExecutor(nprocs, initializer=announce.set, initargs=(announce.get(),))
     with pool, threadpool_limits(1):
-        runs = [CohortRun(context, settings, study.covariates, cohort, pool) for cohort in cohorts]
+        runs = [CohortRun(context, settings, roster.covariates, cohort, pool) for cohort in cohorts]
         sessions = [session for run in runs for session in run.analyse()]
     for obstacle in dict.fromkeys(session.obstacle for session in sessions if session.obstacle):
         log.warning("Not harmonized: %s.", obstacle)
 
-    result = GroupResult(sessions, study.covariates, study.variables) if sessions else None
+    result = GroupResult(sessions, roster.covariates, roster.variables) if sessions else None
     with_outputs = {file.participant for file in matrices}.union(filter(records.get, records))
     tables = {"exclusions": _exclusions(records, with_outputs, cohorts, settings)}
     if result:
@@ -84,10 +85,6 @@ def run_group(
 def _selected_records(ledger: Ledger, participant: Participant) -> list[Record]:
     sources = {scan.relative.as_posix() for scan in (*participant.scans, *participant.anatomy)}
     return [record for record in ledger.records(participant.label) if record.source in sources]
-
-
-def _other_analyses(context: Context, study: Study) -> list[Path]:
-    return []
 
 
 def _exclusions(

@@ -30,7 +30,7 @@ VISIT = ["participant_id", "session"]
 
 
 @dataclass(frozen=True)
-class Study:
+class Roster:
     """`visits` has a row per participant and session ('' for none), and `site` if there is one."""
 
     visits: pd.DataFrame
@@ -57,9 +57,9 @@ class Cohort:
     obstacles: Mapping[str, str | None]
 
 
-def read_study(
+def read_roster(
     context: Context, settings: GroupSettings, participants: Sequence[Participant]
-) -> Study:
+) -> Roster:
     """Every selected visit's site and variables. A column that the user named must be there."""
     visits = {(p.label, scan.session): None for p in participants for scan in p.scans}
     covariates = USUAL_COVARIATES if settings.covariates is None else settings.covariates
@@ -87,37 +87,40 @@ def read_study(
                 f"--correlate-with needs a number or two categories; {name} is neither."
             )
     kept = tuple(name for name in dict.fromkeys(covariates) if name in (*table, *RUN_FACTS))
-    return Study(table, kept, tuple(dict.fromkeys(settings.correlate_with)) or kept)
+    return Roster(table, kept, tuple(dict.fromkeys(settings.correlate_with)) or kept)
 
 
 def form_cohorts(
-    context: Context, settings: GroupSettings, study: Study, matrices: Sequence[MatrixFile]
+    context: Context, settings: GroupSettings, roster: Roster, matrices: Sequence[MatrixFile]
 ) -> list[Cohort]:
     """Apply every rule that needs no matrix values, so that a faulty design is refused at once."""
     grouped = defaultdict(list)
     for file in matrices:
         grouped[file.task, file.atlas].append(file)
     order = sorted(grouped, key=lambda key: (key[0] != "rest", key))
-    return [_cohort(context, settings, study, grouped[key]) for key in order]
+    return [_cohort(context, settings, roster, grouped[key]) for key in order]
 
 
 def _cohort(
-    context: Context, settings: GroupSettings, study: Study, matrices: Sequence[MatrixFile]
+    context: Context, settings: GroupSettings, roster: Roster, matrices: Sequence[MatrixFile]
 ) -> Cohort:
     task, atlas = matrices[0].task, matrices[0].atlas
     names = Counter(file.regions for file in matrices).most_common(1)[0][0]
-    files, runs = defaultdict(list), defaultdict(list)
+    files = defaultdict(list)
     for file in matrices:
         files[file.participant, file.session, file.measure].append(file)
-    for (participant, session, _), own in files.items():
-        runs[participant, session] = runs[participant, session] or own
-    scans = _with_run_facts(study.visits, runs)
+    # A visit's runs, regions and motion are the same under every measure.
+    runs = {(participant, session): own for (participant, session, _), own in files.items()}
+    scans = _with_run_facts(roster.visits, runs)
     present = np.array([_present(own, names) for own in runs.values()])
 
     # Each rule sees only the scans that passed the rules before it.
-    reasons = missing_details(scans, study.covariates).reindex(scans.index)
+    reasons = missing_details(scans, roster.covariates).reindex(scans.index)
     other = reasons.isna() & ~present.any(axis=1)
     reasons[other] = f"Its regions are not the {len(names)} that most {atlas} matrices have."
+    for measure in sorted({file.measure for file in matrices}):
+        lacking = np.array([(*visit, measure) not in files for visit in runs])
+        reasons[reasons.isna() & lacking] = f"It has no {measure} matrix, as the others do."
     if len(left := scans.index[reasons.isna()]):
         reasons[left[poorly_covered(present[left])]] = "Far fewer regions have a signal than usual."
     for _, session_scans in scans[reasons.isna()].groupby("session"):
@@ -138,10 +141,10 @@ def _cohort(
         pd.Index(names, name="region"),
     )
     obstacles = {
-        str(session): _obstacle(own, study, settings, int(used.sum()), f"{atlas}, task {task}")
+        str(session): _obstacle(own, roster, settings, int(used.sum()), f"{atlas}, task {task}")
         for session, own in scans.groupby("session")
     }
-    return Cohort(task, atlas, scans, excluded, regions, files, obstacles)
+    return Cohort(task, atlas, scans, excluded, regions, dict(files), obstacles)
 
 
 def _with_run_facts(
@@ -172,7 +175,7 @@ def _present(runs: Sequence[MatrixFile], names: tuple[str, ...]) -> Mask:
 
 
 def _obstacle(
-    scans: pd.DataFrame, study: Study, settings: GroupSettings, n_regions: int, where: str
+    scans: pd.DataFrame, roster: Roster, settings: GroupSettings, n_regions: int, where: str
 ) -> str | None:
     if session := scans["session"].iloc[0]:
         where += f", session {session}"
@@ -182,7 +185,7 @@ def _obstacle(
             f"of {MOST_VALUES:,} edge values."
         )
     try:
-        obstacle = obstacle_to_harmonizing(scans, study.covariates)
+        obstacle = obstacle_to_harmonizing(scans, roster.covariates)
     except DataError as error:
         raise DataError(f"{where}: {error} --covariates chooses what is kept.") from error
     reference = settings.reference_site

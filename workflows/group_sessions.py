@@ -50,9 +50,10 @@ class CohortRun:
         results = []
         # The largest session comes first, since its mean matrix gives the modules of all.
         sessions = self.cohort.scans["session"].value_counts().index
-        for measure in MEASURES:
+        present = {measure for _, _, measure in self.cohort.files}
+        for measure in filter(present.__contains__, MEASURES):
             own = (self._session(session, measure) for session in sessions)
-            results += sorted(filter(None, own), key=lambda result: result.session)
+            results += sorted(own, key=lambda result: result.session)
         return results
 
     def region_table(self) -> pd.DataFrame:
@@ -64,18 +65,16 @@ class CohortRun:
         table.insert(0, "task", self.cohort.task)
         return table
 
-    def _session(self, session: str, measure: str) -> SessionResult | None:
+    def _session(self, session: str, measure: str) -> SessionResult:
         cohort, seed = self.cohort, self.context.seed
         keys = {"task": cohort.task, "session": session, "atlas": cohort.atlas, "measure": measure}
         scans = cohort.scans[cohort.scans["session"] == session].reset_index(drop=True)
-        runs = [cohort.files.get((who, session, measure)) for who in scans["participant_id"]]
-        if not any(runs):
-            return None
+        runs = [cohort.files[who, session, measure] for who in scans["participant_id"]]
         log.info(
             "Analysing %d participants: %s", len(scans), ", ".join(filter(None, keys.values()))
         )
         regions = list(self.used.index)
-        raw = load_edges([own or () for own in runs], regions)
+        raw = load_edges(runs, regions)
         names = [f"{one} - {other}" for i, one in enumerate(regions) for other in regions[i + 1 :]]
         stages: dict[str, Floats] = {"raw": raw}
         harmonizers: dict[str, ComBat | None] = {"raw": None}
