@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from scipy import ndimage
 
 from evensite.methods.compiled import kernel
-from evensite.methods.imaging.morphology import bounding_box, largest_part, opened
+from evensite.methods.imaging.morphology import bounding_box, filled, largest_part, opened
 from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.volume import Volume
 
@@ -46,7 +46,7 @@ def flood_brain(relative: Volume, distance: NDArray[np.float32]) -> NDArray[np.b
     height = np.pad((intensity * 200).clip(0, _LEVELS - 1).astype(np.uint8), 1)
     _flood(height.ravel(), labels.ravel(), np.array(labels.strides))
     tissue = (labels[1:-1, 1:-1, 1:-1] == _INSIDE) & (intensity > 0.68)
-    brain[box] = largest_part(opened(tissue, 4.5, relative.spacing))
+    brain[box] = filled(largest_part(opened(tissue, 4.5, relative.spacing)))
     return brain
 
 

@@ -18,7 +18,7 @@ _GRID = Grid(
     np.array([[2.0, 0, 0, -111], [0, 2, 0, -135], [0, 0, 2, -191], [0, 0, 0, 1]]),
 )
 _GROWTH = 4.0  # mm added around pydeface's mask, for faces that differ from the average
-_BRAIN_MARGIN = 9.0  # mm around the model's brain that no packaged region enters
+_BRAIN_MARGIN = 13.0  # mm around the model's brain that no packaged region enters
 
 
 def _coordinates() -> list[NDArray[np.float64]]:
@@ -30,7 +30,11 @@ def _coordinates() -> list[NDArray[np.float64]]:
 
 @cache
 def _clear_of_brain() -> NDArray[np.bool_]:
-    return resample(brain_distance(), _GRID, outside=None).data > _BRAIN_MARGIN
+    x, y, z = _coordinates()
+    # Between the eyes, real brains dip into the olfactory grooves well below the average brain.
+    from_groove = np.sqrt(x**2 + (y - y.clip(30, 56)) ** 2 + (z + 35) ** 2)
+    from_brain = resample(brain_distance(), _GRID, outside=None).data
+    return np.asarray(np.minimum(from_brain, from_groove) > _BRAIN_MARGIN)
 
 
 def _field(region: NDArray[np.bool_]) -> Volume:
@@ -48,10 +52,12 @@ def _ears() -> NDArray[np.bool_]:
 
 @cache
 def standard_region(ears: bool = False) -> Volume:
-    """pydeface's mask, and the eyes and brow, which it cuts through. Above 0.5 is removed."""
+    """pydeface's mask, with the eyes it cuts through and the chin it ends before. Above 0.5 goes."""
     _, y, z = _coordinates()
     face = dilated(_removed_by(face_mask_template(), MNI_TO_HEAD), _GROWTH, 2.0)
-    face = (face | ((y > 38) & (z < -6))) & _clear_of_brain()
+    eyes = (y > 38) & (z < -6)
+    chin = (y > 30 + 0.45 * (z + 110)) & (z < -110)
+    face = (face | eyes | chin) & _clear_of_brain()
     return _field(face | _ears() if ears else face)
 
 

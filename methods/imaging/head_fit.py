@@ -94,6 +94,12 @@ def working_copy(volume: Volume) -> Volume:
     return coarse.with_data(np.ascontiguousarray(np.sqrt(scaled), dtype=np.float32))
 
 
+def prepare_model() -> None:
+    """Build the cached model now, so that threads do not each build their own."""
+    head_pattern(_COARSE)
+    inner_points(_FINE)
+
+
 def fit_head(volume: Volume) -> HeadFit:
     """The first fit that has no `problem`, or else the most alike."""
     failed = []

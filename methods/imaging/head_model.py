@@ -12,7 +12,7 @@ from scipy import ndimage
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
 from evensite.methods.imaging.affine_fit import Pattern, make_pattern, sample
 from evensite.methods.imaging.resampling import downsample, resample
-from evensite.methods.imaging.volume import Grid, Volume
+from evensite.methods.imaging.volume import Affine, Grid, Volume
 
 #: The head and its surroundings at 2 mm, symmetric about the midline.
 MODEL_GRID = Grid(
@@ -27,31 +27,27 @@ ADULT_SCALE = float(np.cbrt(np.linalg.det(MNI_TO_HEAD)))
 _SURROUNDINGS = 20.0  # mm of MNI space around the brain that guide the fit: skull and scalp
 
 
-@cache
-def _tissue() -> tuple[Volume, Volume]:
-    t1 = icbm_template("t1")
-    return (
-        resample(downsample(t1, 2), MODEL_GRID),
-        resample(downsample(t1.with_data(t1.data > 0), 2), MODEL_GRID),
-    )
+def _on_model_grid(volume: Volume, mni_to_volume: Affine | None = None) -> NDArray[np.float32]:
+    return resample(downsample(volume, 2), MODEL_GRID, mni_to_volume).data
 
 
 @cache
 def brain_distance() -> Volume:
     """The distance to the brain's surface in mm of MNI space, negative inside the brain."""
-    brain = _tissue()[1].data > 0.5
+    t1 = icbm_template("t1")
+    brain = _on_model_grid(t1.with_data(t1.data > 0)) > 0.5
     distance = ndimage.distance_transform_edt(~brain) - ndimage.distance_transform_edt(brain)
     return Volume((2 * distance - np.sign(distance)).astype(np.float32), MODEL_GRID.affine)
 
 
 @cache
 def _channels() -> list[Volume]:
-    t1, brain = (volume.data for volume in _tissue())
-    head = resample(downsample(head_template(), 2), MODEL_GRID, MNI_TO_HEAD).data
-    head = np.sqrt(head.clip(0) / np.percentile(head[brain > 0.5], 90)).astype(np.float32)
-    grey = resample(downsample(icbm_template("gm"), 2), MODEL_GRID).data
-    white = resample(downsample(icbm_template("wm"), 2), MODEL_GRID).data
-    cavity = (brain_distance().data < 3).astype(np.float32)
+    """The whole head, the head around its cranial cavity, the cavity, grey and white matter."""
+    distance = brain_distance().data
+    head = _on_model_grid(head_template(), MNI_TO_HEAD)
+    head = np.sqrt(head.clip(0) / np.percentile(head[distance < 0], 90)).astype(np.float32)
+    cavity = (distance < 3).astype(np.float32)
+    grey, white = _on_model_grid(icbm_template("gm")), _on_model_grid(icbm_template("wm"))
     maps = (head, head * (1 - cavity), cavity, grey, white)
     return [Volume(data, MODEL_GRID.affine) for data in maps]
 

@@ -1,0 +1,47 @@
+"""Deface NIfTI images that are not in a BIDS dataset, and verify each result."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from evensite.bids_app.options import deface as options
+from evensite.methods.errors import DataError, UsageError
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("images", nargs="+", type=Path, metavar="IMAGE", help="head images of any contrast")
+    add(
+        "-o",
+        "--output",
+        type=Path,
+        required=True,
+        metavar="DIR",
+        help="folder for the defaced images, which keep their names, and the contact sheet",
+    )
+    add("--nprocs", type=int, metavar="N", help="images to work on at once (default: one per core)")
+    add("--force", action="store_true", help="replace other files of the same names in DIR")
+    options.add_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from joblib import cpu_count
+
+    from evensite.dataset.defacing import SHEET_NAME
+    from evensite.workflows.loose_defacing import deface_files
+
+    if args.nprocs is not None and args.nprocs < 1:
+        raise UsageError(f"--nprocs must be 1 or more, not {args.nprocs}.")
+    workers, settings = args.nprocs or cpu_count(), options.settings(args)
+    defaced = withheld = 0
+    for record in deface_files(
+        args.images, args.output, settings, workers=workers, force=args.force
+    ):
+        if record.reason:
+            withheld += 1
+            print(f"{record.name}: {record.reason}", file=sys.stderr, flush=True)
+        else:
+            defaced += 1
+            print(" ".join((f"{record.name}: Defaced.", *record.notes)), flush=True)
+    print(f"{defaced} defaced, {withheld} withheld. Contact sheet: {args.output / SHEET_NAME}")
+    return DataError.exit_status if withheld else 0

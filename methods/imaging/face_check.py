@@ -1,0 +1,124 @@
+"""Evidence on a defacing, read from the image: is the brain where the fit says, is any face left?"""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+
+from evensite.methods.imaging.brain_flood import flood_brain, relative_intensity
+from evensite.methods.imaging.face_region import place_region
+from evensite.methods.imaging.head_fit import scale_of
+from evensite.methods.imaging.head_model import ADULT_SCALE, brain_distance
+from evensite.methods.imaging.volume import Affine, Volume
+
+MIN_BRAIN_OVERLAP = 0.8
+MAX_BRAIN_AT_RISK = 1.0  # ml
+MAX_FACE_LEFT = 1.0  # ml
+
+_TISSUE = 0.45  # of the brain's level, on the square-root scale: a fifth of its intensity
+_BLANK = 0.02
+
+
+@dataclass(frozen=True, eq=False)
+class Survey:
+    """A working copy, with what a pose expects and what the image shows, all on its grid.
+
+    `distance` is from the expected surface of the brain, in mm of MNI space. `brain` is the brain
+    as the image outlines it, and `tissue` is all that is not air or bone.
+    """
+
+    image: Volume
+    mni_to_image: Affine
+    distance: NDArray[np.float32]
+    brain: NDArray[np.bool_]
+    tissue: NDArray[np.bool_]
+
+    def points(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+        """The MNI coordinates (3 x n) of a mask's voxels."""
+        to_mni = np.linalg.inv(self.mni_to_image) @ self.image.affine
+        return np.asarray(to_mni[:3, :3] @ np.nonzero(mask) + to_mni[:3, 3:])
+
+    def millilitres(self, voxels: int) -> float:
+        """A volume as it would be in an average adult, so that one limit serves every age."""
+        size = scale_of(self.mni_to_image) / ADULT_SCALE
+        return float(voxels * (scale_of(self.image.affine) / size) ** 3 / 1000)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """`brain_overlap` is the Dice coefficient of the expected and the outlined brain.
+
+    `brain_at_risk` is the outlined brain inside the face region before that was trimmed, and
+    `face_left` the tissue that is kept below and in front of the frontal lobes, both in ml.
+    """
+
+    brain_overlap: float
+    brain_at_risk: float
+    face_left: float
+
+    @property
+    def problem(self) -> str | None:
+        if self.brain_overlap < MIN_BRAIN_OVERLAP:
+            return (
+                "no whole brain was found where the fit puts it "
+                f"(overlap {self.brain_overlap:.2f}, where {MIN_BRAIN_OVERLAP} is needed)"
+            )
+        if self.brain_at_risk > MAX_BRAIN_AT_RISK:
+            return f"the mask would cut {self.brain_at_risk:.0f} ml out of the brain"
+        if self.face_left > MAX_FACE_LEFT:
+            return f"the mask would leave {self.face_left:.0f} ml of the face"
+        return None
+
+
+def survey(image: Volume, mni_to_image: Affine) -> Survey:
+    distance = place_region(brain_distance(), image.grid, mni_to_image).data
+    relative = relative_intensity(image, distance < 0)
+    brain = flood_brain(relative, distance)
+    return Survey(image, mni_to_image, distance, brain, relative.data > _TISSUE)
+
+
+def weigh(
+    head: Survey,
+    region: NDArray[np.bool_],
+    removed: NDArray[np.bool_],
+    *,
+    landmarks: Survey,
+    eyes: bool,
+) -> Evidence:
+    """Judge a face `region`, and what is `removed` of it once the brain has its margin.
+
+    The face is looked for from the brain of `landmarks`: this image, or a whole head aligned to
+    it. With `eyes` they count as face; without, only the nose, cheeks and mouth do.
+    """
+    expected = head.distance < 0
+    both, each = np.sum(expected & head.brain), np.sum(expected) + np.sum(head.brain)
+    return Evidence(
+        brain_overlap=float(2 * both / max(each, 1)),
+        brain_at_risk=head.millilitres(int(np.sum(region & head.brain))),
+        face_left=head.millilitres(_count_face(head, head.tissue & ~removed, landmarks, eyes)),
+    )
+
+
+def _count_face(head: Survey, kept: NDArray[np.bool_], landmarks: Survey, eyes: bool) -> int:
+    """Kept voxels in the face, which is placed from the outlined frontal lobes and not the fit."""
+    if not landmarks.brain.any():
+        return 0
+    _, y, z = landmarks.points(landmarks.brain)
+    pole = np.percentile(y, 99.9)
+    floor = np.percentile(z[y > pole - 25], 2)
+    _, y, z = head.points(kept & ~head.brain)
+    return int(np.sum((y > pole - 15) & (z < floor - (22 if eyes else 48))))
+
+
+def earlier_removal(head: Survey) -> str | None:
+    """A sentence on what was blanked out of the image before it came, if anything was."""
+    signal = head.image.data > _BLANK
+    scalp = (head.distance > 10) & (head.distance < 16)
+    if scalp.any() and signal[scalp].mean() < 0.15:
+        return "The image arrived skull-stripped."
+    around = (head.distance > 20) & (head.distance < 80)
+    x, y, z = head.points(around)
+    face = (abs(x) < 40) & (abs(y - 58) < 12) & (abs(z + 85) < 20)
+    if head.millilitres(int(face.sum())) > 10 and signal[around][face].mean() < 0.25:
+        return "The image arrived defaced."
+    return None

@@ -1,0 +1,58 @@
+"""A small picture of a defaced head: its surface from the front and the side, and a slice."""
+
+import io
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from scipy import ndimage
+
+from evensite.methods.imaging.head_fit import working_copy
+from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.volume import Affine, Grid, Volume
+
+#: MNI space, from below the chin to above the scalp, so that every head is upright and one size.
+_VIEW = Grid(
+    (96, 108, 124),
+    np.array([[2.2, 0, 0, -104.5], [0, 2.2, 0, -128], [0, 0, 2.2, -165], [0, 0, 0, 1]]),
+)
+_THROUGH_EYE = 62  # the sagittal slice at x = 32 mm
+_SKIN = 0.4  # on the working copy's square-root scale
+
+
+def head_picture(image: Volume, removed: Volume, mni_to_image: Affine) -> bytes:
+    """A JPEG of an image once the voxels of `removed` are gone; in the slice, they are tinted."""
+    defaced = working_copy(image.with_data(np.where(removed.data, image.data.min(), image.data)))
+    head = resample(defaced, _VIEW, mni_to_image).data
+    smooth = ndimage.gaussian_filter(head, 0.6)
+    front = _surface(smooth[::-1, ::-1].transpose(0, 2, 1))
+    side = _surface(smooth[::-1].transpose(1, 2, 0))
+    grey = np.concatenate([front, side, head[_THROUGH_EYE] ** 1.5])
+    pixels = np.repeat(255 * grey[..., None], 3, axis=2)
+    pixels[-_VIEW.shape[1] :][_slice_of(removed, mni_to_image)] += (110, 30, 30)
+    buffer = io.BytesIO()
+    picture = Image.fromarray(np.rot90(pixels).clip(0, 255).astype(np.uint8))
+    picture.save(buffer, "JPEG", quality=88)
+    return buffer.getvalue()
+
+
+def _slice_of(mask: Volume, mni_to_image: Affine) -> NDArray[np.bool_]:
+    to_mask = np.linalg.inv(mask.affine) @ mni_to_image @ _VIEW.affine
+    shift = to_mask[:3, 3] + _THROUGH_EYE * to_mask[:3, 0]
+    plane = ndimage.affine_transform(
+        mask.data.view(np.uint8), to_mask[:3, :3], shift, (1, *_VIEW.shape[1:]), order=0
+    )
+    return np.asarray(plane[0] > 0)
+
+
+def _surface(head: NDArray[np.float32]) -> NDArray[np.float64]:
+    """The first skin met along the last axis, lit from the viewer's upper left."""
+    first = (head > _SKIN).argmax(axis=2)
+    inner, outer = (
+        np.take_along_axis(head, index[..., None], 2)[..., 0]
+        for index in (first, (first - 1).clip(0))
+    )
+    depth = first - ((inner - _SKIN) / (inner - outer + 1e-6)).clip(0, 1)
+    across, up = np.gradient(np.where(inner > _SKIN, depth, head.shape[2]))
+    light = (0.9 - 0.25 * across + 0.35 * up) / np.sqrt(1 + across**2 + up**2)
+    return np.asarray((inner > _SKIN) * (0.15 + 0.8 * light.clip(0)) * (1 - depth / 250))

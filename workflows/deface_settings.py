@@ -1,0 +1,45 @@
+"""What the user asked defacing to remove."""
+
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from evensite.dataset.images import load_anatomical
+from evensite.methods.errors import DataError, UsageError
+from evensite.methods.imaging.defacing import Recipe, custom_recipe, standard_recipe
+from evensite.methods.imaging.volume import Volume
+
+
+@dataclass(frozen=True)
+class DefaceSettings:
+    """`mask` (1 is kept, 0 is removed) is drawn on the head `template`; both default to pydeface's."""
+
+    ears: bool = False
+    template: Path | None = None
+    mask: Path | None = None
+
+    def __post_init__(self) -> None:
+        if self.template and not self.mask:
+            raise UsageError("--deface-template needs the mask that is drawn on it: --deface-mask.")
+
+    @property
+    def files(self) -> tuple[Path, ...]:
+        return tuple(path for path in (self.template, self.mask) if path)
+
+
+@cache
+def load_recipe(settings: DefaceSettings) -> Recipe:
+    if settings.mask is None:
+        return standard_recipe(settings.ears)
+    kept = _load_mask(settings.mask)
+    template = load_anatomical(settings.template) if settings.template else None
+    try:
+        return custom_recipe(kept, template, settings.ears)
+    except DataError as error:
+        names = " and ".join(map(str, settings.files))
+        raise DataError(f"{names} cannot be used for defacing: {error}.") from error
+
+
+def _load_mask(path: Path) -> Volume:
+    mask = load_anatomical(path)
+    return mask.with_data(mask.data > mask.data.max() / 2)
