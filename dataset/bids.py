@@ -11,6 +11,7 @@ from evensite.dataset.files import read_json
 
 Kind = Literal["raw", "fmriprep", "timeseries"]
 IMAGE_EXTENSIONS = (".nii", ".nii.gz")
+_NAME = re.compile(r"sub-[^\W_]+(_[a-z]+-([^\W_]|\+)+)*_[^\W_]+(\.[a-z]+)+")
 
 
 def split_name(name: str) -> tuple[dict[str, str], str, str]:
@@ -21,9 +22,42 @@ def split_name(name: str) -> tuple[dict[str, str], str, str]:
     return entities, suffix, dot + extension
 
 
+def is_bids_name(relative: Path) -> bool:
+    """Whether a path is `sub-01[/ses-1]/datatype/sub-01[_ses-1][_key-value...]_suffix.ext`."""
+    if len(relative.parts) not in (3, 4) or not _NAME.fullmatch(relative.name):
+        return False
+    return relative.name.startswith("_".join(relative.parts[:-2]) + "_")
+
+
 def participant_id(text: str) -> str:
     """`01` or `sub-01` as `sub-01`."""
     return "sub-" + re.sub(r"(?i)^sub-", "", text.strip())
+
+
+class Sidecars:
+    """Finds the JSON files that apply to a file, by the inheritance principle of BIDS."""
+
+    def __init__(self, root: Path) -> None:
+        self._root = root
+        self._by_folder: dict[Path, list[Path]] = {}
+
+    def of(self, path: Path) -> tuple[Path, ...]:
+        """From the most general to the most specific."""
+        entities, suffix, _ = split_name(path.name)
+        found = []
+        for parent in reversed(path.relative_to(self._root).parents):
+            for candidate in self._listing(self._root / parent):
+                pairs, its_suffix, _ = split_name(candidate.name)
+                if its_suffix == suffix and pairs.items() <= entities.items():
+                    found.append(candidate)
+        return tuple(found)
+
+    def _listing(self, folder: Path) -> list[Path]:
+        if folder not in self._by_folder:
+            self._by_folder[folder] = sorted(
+                folder.glob("*.json"), key=lambda path: (path.name.count("_"), path.name)
+            )
+        return self._by_folder[folder]
 
 
 @dataclass(frozen=True)

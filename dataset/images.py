@@ -1,6 +1,7 @@
 """NIfTI files in and out."""
 
 import math
+from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -108,6 +109,14 @@ def choose_affine(header: Nifti1Header) -> Affine:
     return np.asarray(np.diag([scale, scale, scale, 1.0]) @ affine, dtype=np.float64)
 
 
+def placed(header: Nifti1Header, path: Path) -> Affine:
+    """`choose_affine`, with an error that names the file."""
+    try:
+        return choose_affine(header)
+    except DataError as error:
+        raise DataError(f"{path} cannot be placed in space: {error}.") from error
+
+
 def _qform(header: Nifti1Header) -> Affine:
     mended = header.copy()
     mended["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # the standard reads 0 as 1
@@ -132,43 +141,51 @@ def stored_volumes(path: Path, header: Nifti1Header) -> Iterator[NDArray[Any]]:
         stream.read(1)  # gzip checks its checksum only on reaching the end
 
 
-def load_image(path: Path, max_volumes: int = MAX_VOLUMES) -> Volume:
-    """A 3D or 4D image as scaled float32 in Fortran order, with 0 for NaN and infinity."""
-    header = read_header(path)
-    try:
-        affine = choose_affine(header)
-    except DataError as error:
-        raise DataError(f"{path} cannot be placed in space: {error}.") from error
-    shape = header.get_data_shape()
+def scaled(stored: NDArray[Any], header: Nifti1Header) -> NDArray[np.float32]:
+    """Stored values as float32 intensities, with 0 for NaN and infinity."""
     slope, intercept = header.get_slope_inter()
-    data = np.empty((*shape[:3], min(math.prod(shape[3:]), max_volumes)), np.float32, order="F")
+    with np.errstate(over="ignore", invalid="ignore"):
+        values = stored.astype(np.float32)
+        if slope is not None and (slope, intercept) != (1, 0):
+            values *= slope
+            values += intercept
+    if stored.dtype.kind == "f":
+        values[~np.isfinite(values)] = 0
+    return values
+
+
+def load_image(path: Path) -> Volume:
+    """A 3D or 4D image as `scaled` values in Fortran order."""
+    header = read_header(path)
+    shape = header.get_data_shape()
+    if len(shape) == 3:
+        return load_anatomical(path)
+    affine = placed(header, path)
+    data = np.empty((*shape[:3], math.prod(shape[3:])), np.float32, order="F")
     for index, stored in enumerate(stored_volumes(path, header)):
-        if index == max_volumes:
-            break
-        volume = data[..., index]
-        with np.errstate(over="ignore", invalid="ignore"):
-            volume[...] = stored
-            if slope is not None and (slope, intercept) != (1, 0):
-                volume *= slope
-                volume += intercept
-        if stored.dtype.kind == "f":
-            volume[~np.isfinite(volume)] = 0
-    return Volume(data if len(shape) > 3 else data[..., 0], affine)
+        data[..., index] = scaled(stored, header)
+    return Volume(data, affine)
 
 
 def load_anatomical(path: Path) -> Volume:
     """A 3D image; of a 4D file, the first volume."""
-    image = load_image(path, max_volumes=1)
-    return image.with_data(image.data.reshape(image.grid.shape, order="F"))
+    header = read_header(path)
+    affine = placed(header, path)
+    volumes = stored_volumes(path, header)
+    first = scaled(next(volumes), header)
+    deque(volumes, maxlen=0)  # damage further on is damage all the same
+    return Volume(first, affine)
 
 
-def save_image(volume: Volume, path: Path) -> Path:
+def save_image(volume: Volume, path: Path, repetition_time: float | None = None) -> Path:
     """Write `volume` in its own data type (a mask as uint8), under a header with no text."""
     data = volume.data.view(np.uint8) if volume.data.dtype == bool else volume.data
     header = Nifti1Image(data, volume.affine, dtype=data.dtype).header
     header.set_qform(volume.affine, code="scanner")
     header.set_sform(volume.affine, code="scanner")
-    header.set_xyzt_units("mm")
+    header.set_xyzt_units("mm", "sec" if repetition_time else None)
+    if repetition_time:
+        header["pixdim"][4] = repetition_time
     header.set_slope_inter(1, 0)
     with create_image(path) as stream:
         header.write_to(stream)

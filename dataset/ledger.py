@@ -4,7 +4,7 @@ import hashlib
 import json
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
 from pathlib import Path
@@ -12,6 +12,7 @@ from typing import Literal
 
 from filelock import FileLock
 
+from evensite.dataset.bids import Participant
 from evensite.dataset.files import PARTIAL_PREFIX, announce, plain, read_json, write_json
 from evensite.methods.errors import DataError
 
@@ -38,6 +39,7 @@ class Record:
     notes: list[str] = field(default_factory=list)
     settings: Mapping[str, object] = field(default_factory=dict)
     outputs: Mapping[str, int] = field(default_factory=dict)  # each with its size in bytes
+    dataset: str = ""  # the kind of input that `source` belongs to
     fingerprint: str = ""
     version: str = field(default_factory=package_version)
 
@@ -62,6 +64,10 @@ def _content_digest(path: Path) -> str | None:
         return None  # the step itself will name the file, if it needs it
 
 
+def _is_inside(stored: Path) -> bool:
+    return not stored.is_absolute() and ".." not in stored.parts
+
+
 @dataclass(frozen=True)
 class Ledger:
     """Steps are filed by owner (`sub-01`, `group` or `dataset`) and name."""
@@ -83,6 +89,11 @@ class Ledger:
         owners = [participant] if participant else self.participants()
         found = (self.read(owner, name) for owner in owners for name in self.names(owner))
         return [record for record in found if record]
+
+    def records_of(self, participant: Participant) -> list[Record]:
+        """The steps on a participant's selected scans."""
+        sources = {scan.relative.as_posix() for scan in (*participant.scans, *participant.anatomy)}
+        return [record for record in self.records(participant.label) if record.source in sources]
 
     def read(self, owner: str, name: str) -> Record | None:
         """The step's record. A missing or unreadable one means that the step is still to do."""
@@ -111,9 +122,9 @@ class Ledger:
         write_json({"format": FORMAT_VERSION, **asdict(record)}, self._path(owner, name, "json"))
 
     @contextmanager
-    def locked(self, owner: str) -> Iterator[None]:
-        """Wait until no other process, on any machine, holds the lock that is named `owner`."""
-        with FileLock(self.folder / "locks" / f"{owner}.lock"):
+    def locked(self, name: str) -> Iterator[None]:
+        """Wait until no other process, on any machine, holds the lock of this name."""
+        with FileLock(self.folder / "locks" / f"{name}.lock"):
             yield
 
     @contextmanager
@@ -123,35 +134,58 @@ class Ledger:
         If the block raises or the process dies, what it wrote is removed, now or next time.
         """
         self.forget(owner, name)
-        journal = self._path(owner, name, "writing")
-        journal.parent.mkdir(parents=True, exist_ok=True)
         try:
-            with journal.open("w", encoding="utf-8", buffering=1) as lines:
-                token = announce.set(lambda path: print(self._stored(path), file=lines))
-                try:
-                    yield
-                finally:
-                    announce.reset(token)
+            with self._noting(owner, name):
+                yield
         except BaseException:
             self.forget(owner, name)
             raise
+
+    @contextmanager
+    def updating(self, name: str) -> Iterator[None]:
+        """Take turns at files that every run rewrites. They stay in place until they are replaced."""
+        with self.locked(name):
+            for path in self._noted("dataset", name):
+                if path.name.startswith(PARTIAL_PREFIX):
+                    (self.out_dir / path).unlink(missing_ok=True)
+            with self._noting("dataset", name):
+                yield
+
+    @contextmanager
+    def _noting(self, owner: str, name: str) -> Iterator[None]:
+        journal = self._path(owner, name, "writing")
+        journal.parent.mkdir(parents=True, exist_ok=True)
+        with journal.open("w", encoding="utf-8", buffering=1) as lines:
+            token = announce.set(lambda path: print(self._stored(path), file=lines))
+            try:
+                yield
+            finally:
+                announce.reset(token)
         journal.unlink()
+
+    def _noted(self, owner: str, name: str) -> list[Path]:
+        journal = self._path(owner, name, "writing")
+        lines = journal.read_text(encoding="utf-8") if journal.exists() else ""
+        return [Path(line) for line in lines.split("\n")[:-1]]  # the last may be cut short
+
+    def supersede(self, owner: str, record: Record, outputs: Iterable[Path]) -> None:
+        """Record a step's new files, and remove those of its last run that are not among them."""
+        old, sizes = self.read(owner, record.kind), self.sizes(outputs)
+        for path in set(old.outputs if old else ()) - set(sizes):
+            if _is_inside(Path(path)):
+                (self.out_dir / path).unlink(missing_ok=True)
+        self.write(owner, record.kind, replace(record, outputs=sizes))
 
     def forget(self, owner: str, name: str) -> None:
         """Remove a step's record and its files."""
-        journal = self._path(owner, name, "writing")
         record = self.read(owner, name)
-        paths = list(record.outputs) if record else []
-        if journal.exists():
-            paths += journal.read_text(encoding="utf-8").split("\n")[:-1]
-        for path in map(Path, paths):
+        for path in [*map(Path, record.outputs if record else ()), *self._noted(owner, name)]:
             # A participant's step may also write what all share, such as an atlas's table.
             shared = owner.startswith("sub-") and owner not in str(path)
-            inside = not path.is_absolute() and ".." not in path.parts
-            if path.name.startswith(PARTIAL_PREFIX) or (inside and not shared):
+            if path.name.startswith(PARTIAL_PREFIX) or (_is_inside(path) and not shared):
                 (self.out_dir / path).unlink(missing_ok=True)
         self._path(owner, name, "json").unlink(missing_ok=True)
-        journal.unlink(missing_ok=True)
+        self._path(owner, name, "writing").unlink(missing_ok=True)
 
     def _path(self, owner: str, name: str, extension: str) -> Path:
         return self.folder / owner / f"{name}.{extension}"

@@ -35,3 +35,14 @@ class ExcludedError(EvensiteError):
     """A documented rule sets this scan aside. In a study that is a result, not a failure."""
 
     exit_status = 65
+
+
+def explain(error: Exception) -> str:
+    """One sentence for the user."""
+    if isinstance(error, EvensiteError):
+        return str(error)
+    if isinstance(error, OSError) and error.strerror:
+        return f"{error.filename}: {error.strerror}." if error.filename else f"{error.strerror}."
+    if isinstance(error, MemoryError):
+        return "Memory ran out; give the run more, or lower --nprocs."
+    return f"A fault in Evensite ({type(error).__name__}: {error}); -v shows where."

@@ -44,6 +44,7 @@ class Job:
     run: Callable[[], Outcome]
     settings: Mapping[str, object] = field(default_factory=dict)
     inputs: Sequence[Path] = ()
+    listing: Sequence[str] = ()  # files that count by their names alone
     needs: Sequence["Job"] = ()
     after: Sequence["Job"] = ()
     variant: str = ""

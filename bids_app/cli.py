@@ -1,0 +1,64 @@
+"""The `evensite` command: choosing the subcommand, and turning faults into one sentence."""
+
+import argparse
+import importlib
+import logging
+import signal
+import sys
+from collections.abc import Callable, Sequence
+from types import FrameType
+
+from evensite.bids_app.parser import COMMANDS, LEVELS, Parser
+from evensite.methods.errors import EvensiteError, explain
+
+_INPUT_OUTPUT_ERROR = 74
+
+
+class _Stopped(KeyboardInterrupt):
+    """A scheduler or a container engine asked the run to end."""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    words = list(sys.argv[1:] if argv is None else argv)
+    return guarded(lambda: _dispatch(words))
+
+
+def guarded(command: Callable[[], int]) -> int:
+    """Run a command and return its exit status. What the user can mend gets no traceback."""
+    logging.basicConfig(format="%(message)s", level=logging.WARNING)
+    logging.getLogger("evensite").setLevel(logging.INFO)
+    previous = signal.signal(signal.SIGTERM, _stop)
+    try:
+        return command()
+    except (EvensiteError, OSError, MemoryError) as error:
+        logging.getLogger(__name__).debug("The error came from here:", exc_info=True)
+        print(f"evensite: {explain(error)}", file=sys.stderr)
+        return error.exit_status if isinstance(error, EvensiteError) else _INPUT_OUTPUT_ERROR
+    except KeyboardInterrupt as interrupt:
+        print("evensite: Interrupted. Run the same command to go on.", file=sys.stderr)
+        return 128 + (signal.SIGTERM if isinstance(interrupt, _Stopped) else signal.SIGINT)
+    finally:
+        signal.signal(signal.SIGTERM, previous)
+
+
+def _stop(number: int, frame: FrameType | None) -> None:
+    raise _Stopped
+
+
+def _dispatch(words: list[str]) -> int:
+    # A dataset's folder may itself be called `demo`.
+    has_level = len(words) > 2 and words[2] in LEVELS and not words[1].startswith("-")
+    if words and words[0] in COMMANDS and not has_level:
+        args = command_parser(words[0]).parse_args(words[1:])
+        return int(args.subcommand(args))
+    from evensite.bids_app.app import run_app
+
+    return run_app(words)
+
+
+def command_parser(name: str) -> argparse.ArgumentParser:
+    module = importlib.import_module(f"evensite.bids_app.commands.{name.replace('-', '_')}")
+    parser = Parser(prog=f"evensite {name}", description=module.__doc__)
+    module.add_arguments(parser)
+    parser.set_defaults(subcommand=module.run)
+    return parser

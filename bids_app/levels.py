@@ -1,0 +1,127 @@
+"""Each level with the user's options, and its closing words."""
+
+import argparse
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from functools import partial
+
+from evensite.bids_app import options
+from evensite.bids_app.parser import STAGES
+from evensite.bids_app.progress import Display
+from evensite.dataset.index import Study
+from evensite.dataset.ledger import Ledger, Record
+from evensite.dataset.shareable import shareable_dir
+from evensite.methods.errors import DataError, UsageError
+from evensite.workflows.citation import write_citation
+from evensite.workflows.jobs import Context
+from evensite.workflows.participant_level import Stage, run_participants
+
+log = logging.getLogger(__name__)
+
+_LINES_SHOWN = 20
+_OTHERS_ON_SHEET = 100
+
+
+def stage_names(args: argparse.Namespace, study: Study) -> Sequence[str]:
+    allowed = STAGES if study.kind == "raw" else ("connectivity",)
+    if refused := [name for name in args.stages or () if name not in allowed]:
+        raise UsageError(f"The {refused[0]} stage needs raw images, and {args.bids_dir} has none.")
+    return args.stages or allowed
+
+
+def stages(args: argparse.Namespace, study: Study) -> list[Stage]:
+    """The stages asked for, with their settings. Each is imported only if it is used."""
+    names, found = stage_names(args, study), list[Stage]()
+    if "deface" in names:
+        from evensite.workflows import sharing
+
+        face = options.deface.settings(args)
+        found.append(partial(sharing.plan, settings=face, named_columns=args.keep_columns))
+    if "quality" in names:
+        from evensite.workflows import quality
+
+        face = options.deface.settings(args)
+        found.append(lambda context, person: quality.plan(context, person, face))
+    has_runs = any(person.select("bold", "timeseries") for person in study.participants)
+    if "connectivity" in names and has_runs:
+        from evensite.workflows import connectivity
+
+        found.append(partial(connectivity.plan, settings=options.connectivity.settings(args)))
+    return found
+
+
+def participant(args: argparse.Namespace, context: Context, study: Study) -> int:
+    execution = options.execution.settings(args)
+    with Display() as display:
+        summary = run_participants(
+            context, study.participants, stages(args, study), execution, display
+        )
+    write_citation(context.out_dir, summary.records)
+    faults = _share(args, context, study) if "deface" in stage_names(args, study) else []
+    counts = Counter(record.status for record in summary.records)
+    _name(logging.WARNING, "Excluded", _reasons(summary.records, "excluded"), _LINES_SHOWN)
+    _name(logging.ERROR, "Failed", [*_reasons(summary.records, "failed"), *faults], None)
+    reused = len(summary.records) - summary.attempted
+    print(
+        f"{counts['done']} steps done, {counts['excluded']} excluded, {counts['failed']} failed"
+        + (f"; {reused} were already finished." if reused else ".")
+    )
+    print(f"Participants' pages: {context.out_dir / 'sub-*.html'}")
+    return DataError.exit_status if counts["failed"] or faults else 0
+
+
+def _share(args: argparse.Namespace, context: Context, study: Study) -> list[str]:
+    from evensite.dataset.shareable_root import withheld_path
+    from evensite.workflows import sharing
+
+    labels = [person.label for person in study.participants]
+    left_out, faults = sharing.finish(context, labels, args.keep_columns)
+    withheld = sum(part == "whole file" for _, part, _ in left_out)
+    print(f"Shareable dataset: {shareable_dir(context.out_dir)}")
+    print(f"Files withheld from it: {withheld}; see {withheld_path(context.out_dir)}")
+    # One job of a large array leaves the sheet of everybody to the group level.
+    if len(Ledger(context.out_dir).participants()) <= len(labels) + _OTHERS_ON_SHEET:
+        _contact_sheet(context)
+    return faults
+
+
+def _contact_sheet(context: Context) -> None:
+    from evensite.workflows.defacing import write_contact_sheet
+
+    with Ledger(context.out_dir).updating("contact-sheet"):
+        if path := write_contact_sheet(context.out_dir):
+            print(f"Check the defacing at a glance: {path}")
+
+
+def _reasons(records: Sequence[Record], status: str) -> list[str]:
+    """Each cause once: the steps that waited for a failed one repeat its reason."""
+    lines = (
+        str(record.reason)
+        if record.source in str(record.reason)
+        else f"{record.source}: {record.reason}"
+        for record in records
+        if record.status == status
+    )
+    return list(dict.fromkeys(lines))
+
+
+def _name(level: int, heading: str, lines: Sequence[str], at_most: int | None) -> None:
+    for line in lines[:at_most]:
+        log.log(level, "%s: %s", heading, line)
+    if at_most and len(lines) > at_most:
+        log.log(level, "%s: %d more; see the participants' pages.", heading, len(lines) - at_most)
+
+
+def group(args: argparse.Namespace, context: Context, study: Study) -> None:
+    from evensite.dataset.group_files import report_path
+    from evensite.workflows.group_level import run_group_level
+
+    settings = options.group.settings(args)
+    processes = options.execution.settings(args).processes
+    if not run_group_level(context, study.participants, settings, processes):
+        print("Nothing has changed since the last group run.")
+    write_citation(context.out_dir, Ledger(context.out_dir).records("group"))
+    if shareable_dir(context.out_dir).exists():
+        _contact_sheet(context)
+    print(f"Group report: {report_path(context.out_dir)}")

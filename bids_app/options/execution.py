@@ -1,0 +1,91 @@
+"""The options that say how to run. Only the seed can change a result."""
+
+import argparse
+import re
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from evensite.bids_app import resources
+from evensite.methods.errors import UsageError
+
+if TYPE_CHECKING:
+    from evensite.workflows.runner import Execution
+
+
+def count(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
+    return int(text)
+
+
+def seed(text: str) -> int:
+    if not text.isdecimal() or int(text) >= 2**31:
+        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number below 2147483648")
+    return int(text)
+
+
+def gigabytes(text: str) -> float:
+    """`8G` or `8000M`. MRIQC reads a bare number as GB and fMRIPrep as MB, so its size decides."""
+    match = re.fullmatch(r"(?i)(\d+\.?\d*)\s*([MGT]?)i?B?", text)
+    if not match or not float(match[1]):
+        raise argparse.ArgumentTypeError(f"{text!r} is not an amount of memory such as 8G")
+    unit = match[2].upper() or ("M" if float(match[1]) >= 1000 else "G")
+    return float(match[1]) * {"M": 1 / 1024, "G": 1, "T": 1024}[unit]
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("how to run").add_argument
+    add(
+        *("--nprocs", "--n_procs", "--n-cpus", "--n_cpus", "--nthreads"),
+        type=count,
+        metavar="N",
+        help="cores to use (default: those that the job or container may use)",
+    )
+    add(
+        "--omp-nthreads",
+        type=count,
+        default=1,
+        metavar="N",
+        help="threads for each step, out of --nprocs (default: 1, which is the most efficient)",
+    )
+    add(
+        *("--mem", "--mem-gb", "--mem_gb", "--mem-mb", "--mem_mb"),
+        type=gigabytes,
+        metavar="SIZE",
+        help="memory to plan within, such as 8G (default: the job's or container's limit)",
+    )
+    add(
+        *("--work-dir", "-w"),
+        type=Path,
+        metavar="DIR",
+        help="scratch space, which holds faces (default: a temporary folder, removed at the end)",
+    )
+    add(
+        "--use-plugin",
+        type=Path,
+        metavar="YAML",
+        help="run through a Nipype plugin; the file has `plugin` and `plugin_args`",
+    )
+    add("--random-seed", type=seed, default=1, metavar="N", help="the seed (default: 1)")
+    add("--notrack", action="store_true", help="accepted; Evensite never reports its use")
+    add("--no-sub", action="store_true", help="accepted; Evensite never submits metrics")
+    add("--verbose", "-v", action="count", default=0, help="show where an error came from")
+
+
+def settings(args: argparse.Namespace) -> "Execution":
+    from evensite.workflows.runner import Execution
+
+    processes = max(1, (args.nprocs or resources.cores()) // args.omp_nthreads)
+    memory = args.mem or resources.memory_gb()
+    if args.use_plugin is None:
+        return Execution(processes, memory)
+    import yaml
+
+    try:
+        given = yaml.safe_load(args.use_plugin.read_bytes())
+        plugin, arguments = str(given["plugin"]), dict(given.get("plugin_args") or {})
+    except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"{args.use_plugin} must be a YAML file with `plugin` and, if needed, `plugin_args`."
+        ) from error
+    return Execution(processes, memory, plugin, arguments)

@@ -1,0 +1,64 @@
+"""OUT_DIR as a BIDS derivative dataset: where it may lie, and how it describes itself."""
+
+import os
+import re
+from pathlib import Path
+
+from evensite.dataset.files import read_json, write_json, write_text
+from evensite.dataset.ledger import package_version
+from evensite.methods.errors import UsageError
+
+BIDS_VERSION = "1.10.0"
+_IGNORED = "*.html\n*.png\nlogs/\ngroup/\ngroup_*.tsv\n*_T1w.json\n*_T2w.json\n*_bold.json\n"
+
+
+def generated_by() -> dict[str, object]:
+    entry: dict[str, object] = {"Name": "Evensite", "Version": package_version()}
+    if image := os.environ.get("EVENSITE_CONTAINER"):
+        apptainer = "APPTAINER_NAME" in os.environ or "SINGULARITY_NAME" in os.environ
+        entry["Container"] = {"Type": "singularity" if apptainer else "docker", "Tag": image}
+    return entry
+
+
+def participant_page_path(out_dir: Path, label: str) -> Path:
+    return out_dir / f"{label}.html"
+
+
+def citation_path(out_dir: Path) -> Path:
+    return out_dir / "logs" / "CITATION.md"
+
+
+def check_placement(bids_dir: Path, out_dir: Path) -> None:
+    """Refuse an OUT_DIR whose files would mix with the input's, or with another program's."""
+    same = out_dir.exists() and out_dir.samefile(bids_dir)  # two mounts can be one folder
+    derivatives = bids_dir / "derivatives"
+    if same or (out_dir.is_relative_to(bids_dir) and not out_dir.is_relative_to(derivatives)):
+        raise UsageError(
+            f"{out_dir} would write into the input dataset; use {derivatives / 'evensite'} or a "
+            "folder outside it."
+        )
+    if bids_dir.is_relative_to(out_dir):
+        raise UsageError(f"{out_dir} holds the input dataset; choose an OUT_DIR apart from it.")
+    if (path := out_dir / "dataset_description.json").exists():
+        found = read_json(path)
+        if found.get("DatasetType") != "derivative" or "Evensite" not in str(
+            found.get("GeneratedBy")
+        ):
+            raise UsageError(f"{out_dir} holds a different dataset; choose another OUT_DIR.")
+
+
+def describe(bids_dir: Path, out_dir: Path) -> None:
+    """Write the description. Of the input it names only a DOI: its other fields are free text."""
+    source = bids_dir / "dataset_description.json"
+    doi = str(read_json(source).get("DatasetDOI", "")) if source.exists() else ""
+    description = {
+        "Name": "Evensite: quality metrics, connectomes and defaced images",
+        "BIDSVersion": BIDS_VERSION,
+        "DatasetType": "derivative",
+        "GeneratedBy": [generated_by()],
+        "HowToAcknowledge": "logs/CITATION.md has the methods and their references.",
+    }
+    if re.fullmatch(r"(doi:|https://doi.org/)?10\.\d+/\S+", doi):
+        description["SourceDatasets"] = [{"DOI": doi}]
+    write_json(description, out_dir / "dataset_description.json")
+    write_text(_IGNORED, out_dir / ".bidsignore")

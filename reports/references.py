@@ -1,0 +1,44 @@
+"""The publications that the methods text cites."""
+
+REFERENCES = {
+    "behzadi": "Behzadi Y et al. (2007). A component based noise correction method (CompCor) for "
+    "BOLD and perfusion based fMRI. NeuroImage 37, 90-101.",
+    "benjamini": "Benjamini Y, Hochberg Y (1995). Controlling the false discovery rate. Journal of "
+    "the Royal Statistical Society B 57, 289-300.",
+    "bids": "Gorgolewski KJ et al. (2017). BIDS apps: improving ease of use, accessibility, and "
+    "reproducibility of neuroimaging data analysis methods. PLoS Computational Biology 13, "
+    "e1005209.",
+    "chen": "Chen AA et al. (2022). Mitigating site effects in covariance for machine learning in "
+    "neuroimaging data. Human Brain Mapping 43, 1179-1195.",
+    "esteban": "Esteban O et al. (2017). MRIQC: advancing the automatic prediction of image "
+    "quality in MRI from unseen sites. PLoS ONE 12, e0184661.",
+    "fmriprep": "Esteban O et al. (2019). fMRIPrep: a robust preprocessing pipeline for functional "
+    "MRI. Nature Methods 16, 111-116.",
+    "fonov": "Fonov V et al. (2011). Unbiased average age-appropriate atlases for pediatric "
+    "studies. NeuroImage 54, 313-327.",
+    "gordon": "Gordon EM et al. (2016). Generation and evaluation of a cortical area parcellation "
+    "from resting-state correlations. Cerebral Cortex 26, 288-303.",
+    "greve": "Greve DN, Fischl B (2009). Accurate and robust brain image alignment using "
+    "boundary-based registration. NeuroImage 48, 63-72.",
+    "grinsted": "Grinsted A, Moore JC, Jevrejeva S (2004). Application of the cross wavelet "
+    "transform and wavelet coherence to geophysical time series. Nonlinear Processes in "
+    "Geophysics 11, 561-566.",
+    "johnson": "Johnson WE, Li C, Rabinovic A (2007). Adjusting batch effects in microarray "
+    "expression data using empirical Bayes methods. Biostatistics 8, 118-127.",
+    "nipype": "Gorgolewski K et al. (2011). Nipype: a flexible, lightweight and extensible "
+    "neuroimaging data processing framework in Python. Frontiers in Neuroinformatics 5, 13.",
+    "power": "Power JD et al. (2011). Functional network organization of the human brain. Neuron "
+    "72, 665-678.",
+    "pydeface": "Gulban OF et al. PyDeface. https://github.com/poldracklab/pydeface",
+    "satterthwaite": "Satterthwaite TD et al. (2013). An improved framework for confound "
+    "regression and filtering for control of motion artifact in the preprocessing of "
+    "resting-state functional connectivity data. NeuroImage 64, 240-256.",
+    "tzourio": "Tzourio-Mazoyer N et al. (2002). Automated anatomical labeling of activations in "
+    "SPM using a macroscopic anatomical parcellation of the MNI MRI single-subject brain. "
+    "NeuroImage 15, 273-289.",
+    "yu": "Yu M et al. (2018). Statistical harmonization corrects site effects in functional "
+    "connectivity measurements from multi-site fMRI data. Human Brain Mapping 39, 4213-4227.",
+    "yushkevich": "Yushkevich PA et al. (2016). Fast automatic segmentation of hippocampal "
+    "subfields and medial temporal lobe subregions in 3 Tesla and 7 Tesla T2-weighted MRI. "
+    "Alzheimer's & Dementia 12, P126-P127.",
+}

@@ -1,0 +1,68 @@
+"""The gate before the group level: are the participants alike, and has anything changed?"""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from evensite.dataset.bids import Participant
+from evensite.dataset.ledger import Ledger, Record, fingerprint
+from evensite.methods.errors import DataError, NothingMatchedError
+from evensite.reports.step_names import step_name
+from evensite.workflows.group_settings import GroupSettings
+from evensite.workflows.jobs import Context
+
+_OWNER = "group"
+
+
+def run_group_level(
+    context: Context, participants: Sequence[Participant], settings: GroupSettings, processes: int
+) -> bool:
+    """Run the group analysis unless it is finished. Returns whether it ran."""
+    ledger = Ledger(context.out_dir)
+    records = [record for person in participants for record in ledger.records_of(person)]
+    if not records and not any(context.out_dir.glob("sub-*/")):
+        raise NothingMatchedError(
+            f"{context.out_dir} has no participant outputs; run the participant level first."
+        )
+    check_alike(records)
+    wanted = fingerprint(
+        _tables(context.bids_dir, participants),
+        asdict(settings),
+        context.seed,
+        [person.label for person in participants],
+        [(record.source, record.fingerprint, record.status) for record in records],
+    )
+    with ledger.updating(_OWNER):
+        if records and ledger.finished(_OWNER, _OWNER, wanted):
+            return False
+        from evensite.workflows.group import run_group  # seconds of imports
+
+        # The last results stay until new ones replace them, but they no longer count as finished.
+        if last := ledger.read(_OWNER, _OWNER):
+            ledger.write(_OWNER, _OWNER, replace(last, fingerprint=""))
+        written = run_group(context, settings, participants, processes)
+        done = Record(_OWNER, "", "", "", "done", settings=asdict(settings), fingerprint=wanted)
+        ledger.supersede(_OWNER, done, written)
+    return True
+
+
+def _tables(bids_dir: Path, participants: Sequence[Participant]) -> list[Path]:
+    sessions = [bids_dir / one.label / f"{one.label}_sessions.tsv" for one in participants]
+    return [bids_dir / "participants.tsv", *sessions]
+
+
+def check_alike(records: Sequence[Record]) -> None:
+    """Refuse participants who were processed differently: that would look like a site effect."""
+    users: dict[tuple[str, str, str], dict[str, str]] = defaultdict(dict)
+    for record in (record for record in records if record.status != "failed"):
+        for name, value in {"version": record.version, **record.settings}.items():
+            users[record.kind, record.variant, name].setdefault(str(value), record.participant)
+    for (kind, variant, name), values in users.items():
+        if len(values) > 1:
+            (first, one), (second, other) = list(values.items())[:2]
+            raise DataError(
+                f"{one} and {other} were processed differently ({step_name(kind, variant)}: {name} "
+                f"is {first} for one and {second} for the other); run the participant level for "
+                "everyone with the same options."
+            )

@@ -1,0 +1,122 @@
+"""The Nipype plugin that runs a graph on this machine.
+
+Nipype's MultiProc polls, and waits for good when a worker is killed. This one sleeps until a
+worker answers or dies, and a death costs only the job that the worker held.
+"""
+
+import multiprocessing
+import signal
+import sys
+from collections.abc import Callable
+from graphlib import TopologicalSorter
+from multiprocessing.connection import Connection, wait
+from typing import Any
+
+from evensite.methods.errors import explain
+
+# Forked workers inherit the imports, which would cost each of them seconds.
+_PROCESSES: Any = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+_SECONDS_TO_STOP = 5
+
+
+class _Worker:
+    def __init__(self) -> None:
+        self.pipe, theirs = _PROCESSES.Pipe()
+        self.process = _PROCESSES.Process(target=_serve, args=(theirs, self.pipe))
+        self.process.start()
+        theirs.close()
+
+    def answer(self) -> str | None:
+        """Why the node did not end properly, if it did not."""
+        try:
+            fault: str | None = self.pipe.recv()
+        except (EOFError, ConnectionError):
+            self.process.join()
+            return (
+                f"Its process was killed (status {self.process.exitcode}), most often for lack "
+                "of memory; give the run more, or lower --nprocs."
+            )
+        return fault
+
+
+def _serve(pipe: Connection, parents_end: Connection) -> None:
+    parents_end.close()  # or this process would never notice that its parent has gone
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so removes partial files
+    try:
+        while True:
+            pipe.send(_run(pipe.recv()))
+    except (EOFError, ConnectionError):
+        return
+
+
+def _run(node: Any) -> str | None:
+    node.input_source = {}  # connections only order the nodes, and an earlier one may have died
+    try:
+        node.run()
+    except Exception as error:
+        return explain(error) if isinstance(error, OSError) else str(error).strip().splitlines()[-1]
+    return None
+
+
+class Pool:
+    """Runs at most `processes` nodes at once, within `memory_gb`. Use it in a `with` block.
+
+    `started(node)` and `ended(node, fault)` follow the nodes, and `tick()` comes every second.
+    """
+
+    def __init__(
+        self,
+        processes: int,
+        memory_gb: float,
+        started: Callable[[Any], None],
+        ended: Callable[[Any, str | None], None],
+        tick: Callable[[], None],
+    ) -> None:
+        self._processes, self._memory_gb = processes, memory_gb
+        self._started, self._ended, self._tick = started, ended, tick
+        self._idle: list[_Worker] = []
+        self._busy: dict[_Worker, Any] = {}
+
+    def __enter__(self) -> "Pool":
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        workers = [*self._idle, *self._busy]
+        for worker in workers:
+            worker.process.terminate()
+        for worker in workers:
+            worker.process.join(_SECONDS_TO_STOP)
+            worker.process.kill()
+            worker.process.join()
+            worker.pipe.close()
+
+    def run(self, graph: Any, config: object = None, updatehash: bool = False) -> None:
+        """Nipype's entry point for a plugin."""
+        order = TopologicalSorter({node: graph.predecessors(node) for node in graph})
+        order.prepare()
+        ready: list[Any] = []
+        while order.is_active():
+            # By name, which is by participant: the first ones finish before the last ones start.
+            ready = sorted([*ready, *order.get_ready()], key=lambda node: node.name)
+            while ready and self._has_room(ready[0]):
+                self._start(ready.pop(0))
+            answered = wait([worker.pipe for worker in self._busy], timeout=1)
+            for worker in [worker for worker in self._busy if worker.pipe in answered]:
+                fault = worker.answer()
+                node = self._busy.pop(worker)
+                self._idle.append(worker)
+                self._ended(node, fault)
+                order.done(node)
+            self._tick()
+
+    def _has_room(self, node: Any) -> bool:
+        needed = node.mem_gb + sum(running.mem_gb for running in self._busy.values())
+        return not self._busy or (len(self._busy) < self._processes and needed <= self._memory_gb)
+
+    def _start(self, node: Any) -> None:
+        self._idle = [worker for worker in self._idle if worker.process.is_alive()]
+        worker = self._idle.pop() if self._idle else _Worker()
+        self._busy[worker] = node
+        worker.pipe.send(node)
+        self._started(node)
