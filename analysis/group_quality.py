@@ -1,0 +1,170 @@
+"""The quality metrics of a study: how they differ between sites, and how they hang together."""
+
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+from scipy.cluster import hierarchy
+from scipy.spatial.distance import squareform
+
+from evensite.analysis.quality_outliers import WATCHED, find_outliers
+from evensite.analysis.site_tests import brown_forsythe, kruskal_wallis
+
+#: Sidecar fields that a protocol fixes. Those that the scanner tunes per scan are not among them.
+PARAMETERS = (
+    *("Manufacturer", "ManufacturersModelName", "MagneticFieldStrength", "SoftwareVersions"),
+    *(
+        "DeviceSerialNumber",
+        "ReceiveCoilName",
+        "PulseSequenceType",
+        "ScanningSequence",
+        "SequenceVariant",
+    ),
+    *("RepetitionTime", "RepetitionTimeExcitation", "RepetitionTimePreparation", "EchoTime"),
+    *("InversionTime", "FlipAngle", "PixelBandwidth", "PartialFourier", "SliceThickness"),
+    *("ParallelReductionFactorInPlane", "MultibandAccelerationFactor", "PhaseEncodingDirection"),
+    *("EffectiveEchoSpacing", "TotalReadoutTime", "NonlinearGradientCorrection"),
+)
+_SAME_WITHIN = 0.01  # scanners round and adjust their timings
+_NOT_GIVEN = "not given"
+_FEWEST_FOR_CORRELATION = 5
+_GEOMETRY = ("size_", "spacing_")
+
+
+@dataclass(frozen=True)
+class QualitySummary:
+    """One kind of scan. `metrics` and `scans` are indexed by scan name.
+
+    `scans` has `participant_id`, `protocol`, and `site`, which is '' where it is not known.
+    """
+
+    suffix: str
+    metrics: pd.DataFrame
+    scans: pd.DataFrame
+    outliers: pd.DataFrame
+    site_tests: pd.DataFrame
+    correlations: pd.DataFrame
+    acquisition: pd.DataFrame
+
+
+def summarise_quality(
+    suffix: str,
+    metrics: pd.DataFrame,
+    scans: pd.DataFrame,
+    sidecars: Mapping[str, Mapping[str, object]],
+) -> QualitySummary:
+    """Ask every question of the group report. `sidecars` go by scan name."""
+    return QualitySummary(
+        suffix,
+        metrics,
+        scans,
+        find_outliers(metrics, scans, WATCHED[suffix]),
+        metric_site_tests(metrics, scans),
+        clustered_correlations(metrics),
+        acquisition_differences(metrics, scans, sidecars),
+    )
+
+
+def measured(metrics: pd.DataFrame) -> pd.DataFrame:
+    """The metrics that vary, without those that only restate the protocol."""
+    varies = metrics.max() > metrics.min()
+    return metrics.loc[:, varies & ~metrics.columns.str.startswith(_GEOMETRY)]
+
+
+def metric_site_tests(metrics: pd.DataFrame, scans: pd.DataFrame) -> pd.DataFrame:
+    """Per metric, whether sites differ in level and in spread. Empty with fewer than two sites.
+
+    A participant's scans are not independent, so each participant counts once, by their median.
+    """
+    placed = scans[scans["site"] != ""]
+    by_person = (
+        measured(metrics.loc[placed.index])
+        .groupby([placed["site"], placed["participant_id"]])
+        .median()
+    )
+    if placed["site"].nunique() < 2 or by_person.empty:
+        return pd.DataFrame()
+    sites = by_person.index.get_level_values("site")
+    level, spread = kruskal_wallis(by_person, sites), brown_forsythe(by_person, sites)
+    table = {
+        "metric": by_person.columns,
+        "n_participants": by_person.count().to_numpy(),
+        "h": level.statistic,
+        "p": level.p,
+        "q": level.q,
+        "share_between_sites": level.effect_size,
+        "spread_p": spread.p,
+        "spread_q": spread.q,
+    }
+    return pd.DataFrame(table).sort_values("share_between_sites", ascending=False, kind="stable")
+
+
+def clustered_correlations(metrics: pd.DataFrame) -> pd.DataFrame:
+    """Pearson's r between MRIQC's metrics, in the order of average-linkage clustering on 1 - |r|."""
+    standard = measured(metrics.loc[:, ~metrics.columns.str.endswith("_noface")])
+    standard = standard.loc[:, standard.count() >= _FEWEST_FOR_CORRELATION]
+    if standard.shape[1] < 2:
+        return pd.DataFrame()
+    r = standard.corr(min_periods=_FEWEST_FOR_CORRELATION)
+    distance = squareform((1 - r.abs().fillna(0).to_numpy()).clip(0), checks=False)
+    order = hierarchy.leaves_list(hierarchy.linkage(distance, "average", optimal_ordering=True))
+    return pd.DataFrame(r.iloc[order, order])
+
+
+def acquisition_differences(
+    metrics: pd.DataFrame, scans: pd.DataFrame, sidecars: Mapping[str, Mapping[str, object]]
+) -> pd.DataFrame:
+    """A row for each scan and parameter that departs from the usual one of its site and protocol."""
+    settings = {
+        name: {key: sidecars[name].get(key) for key in PARAMETERS} | _geometry(row)
+        for name, row in zip(metrics.index, metrics.to_dict("records"), strict=True)
+    }
+    rows = []
+    for (site, protocol), peers in scans.groupby(["site", "protocol"]):
+        for parameter in settings[peers.index[0]]:
+            values = _shown([settings[name][parameter] for name in peers.index])
+            usual, count = Counter(values).most_common(1)[0]
+            rows += [
+                (name, site, protocol, parameter, value, usual, count)
+                for name, value in zip(peers.index, values, strict=True)
+                if value != usual
+            ]
+    columns = ["bids_name", "site", "protocol", "parameter", "value", "usual", "n_usual"]
+    return pd.DataFrame(rows, columns=columns)
+
+
+def _geometry(row: Mapping[object, float]) -> dict[str, object]:
+    def along_axes(prefix: str, digits: int) -> str:
+        return " × ".join(f"{round(row[prefix + axis], digits):g}" for axis in "xyz")
+
+    found: dict[str, object] = {
+        "Matrix": along_axes("size_", 0),
+        "Voxel size (mm)": along_axes("spacing_", 2),
+    }
+    if "size_t" in row:
+        found["Volumes"] = f"{row['size_t'] + row['dummy_trs']:.0f}"
+    return found
+
+
+def _shown(values: list[object]) -> list[str]:
+    """Each value as text. A number within 1% of a more common one is shown as that one."""
+    numbers = Counter(value for value in values if isinstance(value, int | float))
+    if all(isinstance(number, bool) for number in numbers):
+        numbers.clear()
+    distinct = np.array([number for number, _ in numbers.most_common()], dtype=float)
+    alike: dict[object, str] = {}
+    while distinct.size:
+        close = np.isclose(distinct, distinct[0], rtol=_SAME_WITHIN, atol=0, equal_nan=True)
+        alike |= dict.fromkeys(distinct[close].tolist(), f"{distinct[0]:g}")
+        distinct = distinct[~close]
+
+    def text(value: object) -> str:
+        if isinstance(value, list):
+            return ", ".join(map(str, value))
+        if isinstance(value, int | float) and value in alike:
+            return alike[value]
+        return _NOT_GIVEN if value is None else str(value).strip()
+
+    return [text(value) for value in values]
