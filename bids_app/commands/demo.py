@@ -1,0 +1,35 @@
+"""Simulate a small multi-site study, and run both levels on it."""
+
+import argparse
+from pathlib import Path
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "folder", type=Path, metavar="OUT", help="gets the dataset in bids/ and the results in out/"
+    )
+    parser.add_argument("--nprocs", metavar="N", help="processes to use (default: one per core)")
+
+
+def run(args: argparse.Namespace) -> int:
+    from evensite.bids_app.app import run_app
+    from evensite.dataset import group_quality
+    from evensite.dataset.group_files import report_path
+    from evensite.workflows.demo import STUDY, prepare_demo
+
+    bids_dir, out_dir = args.folder / "bids", args.folder / "out"
+    print(
+        f"All data of this demo is simulated: {STUDY.sites * STUDY.per_site} participants at "
+        f"{STUDY.sites} sites, each with a T1w and a resting run.\nEach site adds its own pattern "
+        "to the connectomes, and default mode connectivity falls with age.",
+        flush=True,
+    )
+    prepare_demo(bids_dir, out_dir)
+    options = ["--nprocs", args.nprocs] if args.nprocs else []
+    for level in ("participant", "group"):
+        print(f"\n$ evensite {bids_dir} {out_dir} {level}", flush=True)
+        if status := run_app([str(bids_dir.absolute()), str(out_dir.absolute()), level, *options]):
+            return status
+    print(f"\nQuality by site: {group_quality.page(out_dir)}")
+    print(f"Report: {report_path(out_dir)}")
+    return 0

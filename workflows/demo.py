@@ -1,0 +1,31 @@
+"""The demo's dataset, which is never written over anything."""
+
+import shutil
+import tempfile
+from pathlib import Path
+
+from evensite.dataset.files import PARTIAL_PREFIX
+from evensite.dataset.simulated import is_simulated
+from evensite.methods.errors import UsageError
+from evensite.methods.simulate.study import StudySettings
+from evensite.workflows.simulated_dataset import write_dataset
+
+#: As small as it can be while a rank test on each of thousands of edges still finds the sites.
+STUDY = StudySettings(sites=3, per_site=6)
+
+
+def prepare_demo(bids_dir: Path, out_dir: Path) -> None:
+    """Simulate the study into `bids_dir`, unless an earlier demo has: then it stays as it is."""
+    if is_simulated(bids_dir):
+        return
+    for folder in (bids_dir, out_dir):
+        if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+            raise UsageError(f"{folder} exists and is not the demo's; choose another folder.")
+    bids_dir.parent.mkdir(parents=True, exist_ok=True)
+    # An interrupted demo must not leave half a dataset that the next one would take as whole.
+    scratch = Path(tempfile.mkdtemp(prefix=PARTIAL_PREFIX, dir=bids_dir.parent))
+    try:
+        write_dataset(scratch / "bids", STUDY)
+        (scratch / "bids").replace(bids_dir)
+    finally:
+        shutil.rmtree(scratch)
