@@ -22,7 +22,7 @@ _SECONDS_BETWEEN_LINES = 2.0
 
 
 class Display:
-    """An observer for the runner. It draws only when called, so that workers fork with no thread."""
+    """An observer for the runner. It has no thread to draw with, since workers fork from it."""
 
     def __init__(self) -> None:
         self._progress = Progress(

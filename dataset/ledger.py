@@ -143,7 +143,7 @@ class Ledger:
 
     @contextmanager
     def updating(self, name: str) -> Iterator[None]:
-        """Take turns at files that every run rewrites. They stay in place until they are replaced."""
+        """Take turns at files that every run rewrites. Each stays until it is replaced."""
         with self.locked(name):
             for path in self._noted("dataset", name):
                 if path.name.startswith(PARTIAL_PREFIX):

@@ -97,7 +97,7 @@ class Copier:
             self.withhold(path, "Not known to be safe; see --keep-columns.", f"column {heading}")
 
     def keyed_table(self, path: Path, entity: str, present: Collection[str]) -> Filtered:
-        """A table's safe part, for the participants (`sub`) or sessions (`ses`) that are `present`."""
+        """A table's safe part, for the `present` participants (`sub`) or sessions (`ses`)."""
         sheet = read_sheet(path)
         heading = identifier_column(sheet, entity)
         known = {folder.name for folder in path.parent.glob("ses-*")} if entity == "ses" else None

@@ -65,6 +65,8 @@ class Pool:
     `started(node)` and `ended(node, fault)` follow the nodes, and `tick()` comes every second.
     """
 
+    plugin_args = None  # Nipype looks for it
+
     def __init__(
         self,
         processes: int,

@@ -91,7 +91,7 @@ def _listing_path(out_dir: Path, label: str) -> Path:
 def finish(
     context: Context, labels: Sequence[str], named_columns: Sequence[str]
 ) -> tuple[list[LeftOut], list[str]]:
-    """Write the dataset's top level. Returns what was left out, and the unreadable files' errors."""
+    """Write the dataset's top level. Returns what was left out, and the errors met."""
     ledger, root = Ledger(context.out_dir), shareable_dir(context.out_dir)
     copier = Copier(context.bids_dir, context.out_dir, named_columns)
     with ledger.updating("share"):

@@ -39,7 +39,7 @@ def unfinished(context: Context, jobs: Sequence[Job]) -> list[Job]:
 
 
 def perform(context: Context, job: Job) -> None:
-    """Run the job unless it is finished. Whatever goes wrong is recorded, and costs this job alone."""
+    """Run the job unless it is finished. What goes wrong is recorded, and costs only this job."""
     ledger, owner = Ledger(context.out_dir), job.scan.participant
     with ledger.locked(job.name):
         wanted = _fingerprint(context, job)
@@ -120,7 +120,7 @@ def _fingerprint(context: Context, job: Job) -> str:
 
 
 def _portable(context: Context, text: str) -> str:
-    """Records are shared with OUT_DIR, so they name files without saying where the user keeps them."""
+    """Records are shared with OUT_DIR, so they do not say where the user keeps things."""
     for folder in sorted((context.out_dir, context.bids_dir), key=lambda path: -len(path.parts)):
         text = text.replace(f"{folder}/", "")
     return text
