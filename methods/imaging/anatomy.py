@@ -6,12 +6,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from evensite.methods.imaging.volume import Volume
+from evensite.methods.imaging.volume import Grid, Volume
+from evensite.methods.imaging.warping import warp
 
 TISSUES = ("csf", "gm", "wm")
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class MniTransform:
     """Maps world points, in RAS mm, between one head and MNI space.
 
@@ -31,8 +32,16 @@ class MniTransform:
         """Where points (n, 3) of the head lie in MNI space."""
         return _displaced(self.inverse, _moved(np.linalg.inv(self.affine), points))
 
+    def image_in_subject(self, template: Volume, grid: Grid) -> Volume:
+        """A 3D or 4D image of MNI space, on a grid of the head."""
+        return warp(template, grid, self.inverse, before=np.linalg.inv(self.affine))
 
-@dataclass(frozen=True)
+    def image_in_mni(self, image: Volume, grid: Grid) -> Volume:
+        """A 3D or 4D image of the head, on a grid of MNI space."""
+        return warp(image, grid, self.forward, after=self.affine)
+
+
+@dataclass(frozen=True, eq=False)
 class AnatomicalFit:
     """Everything that later steps need to know of a head. Nothing in it shows the face.
 
@@ -59,8 +68,9 @@ class AnatomicalFit:
     @property
     def labels(self) -> Volume:
         """The likeliest tissue: 0 outside the brain, 1 CSF, 2 grey and 3 white matter."""
-        likeliest = np.argmax([tissue.data for tissue in self.tissues], axis=0) + 1
-        return self.brain.with_data((likeliest * self.brain.data).astype(np.uint8))
+        csf, gm, wm = (tissue.data for tissue in self.tissues)
+        likeliest = np.where(wm > np.maximum(csf, gm), np.uint8(3), np.uint8(1) + (gm > csf))
+        return self.brain.with_data(likeliest * self.brain.data)
 
 
 def _moved(affine: NDArray[np.float64], points: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
 
-from evensite.methods.imaging.volume import Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 Mask = NDArray[np.bool_]
 Box = tuple[slice, ...]
@@ -28,6 +28,16 @@ def cropped(volume: Volume, box: Box) -> Volume:
     shift = np.eye(4)
     shift[:3, 3] = [side.start for side in box]
     return Volume(np.ascontiguousarray(volume.data[box]), volume.affine @ shift)
+
+
+def pasted(volume: Volume, grid: Grid) -> Volume:
+    """The same voxels on a larger or smaller box of their lattice, in any axis order; 0 elsewhere."""
+    source = volume.reoriented(grid.affine)
+    start = np.rint((np.linalg.inv(grid.affine) @ source.affine)[:3, 3]).astype(int)
+    low, high = start.clip(0), np.minimum(start + source.data.shape, grid.shape)
+    data = np.zeros_like(source.data, shape=grid.shape)
+    data[tuple(map(slice, low, high))] = source.data[tuple(map(slice, low - start, high - start))]
+    return Volume(data, grid.affine)
 
 
 def dilated(mask: Mask, radius: float, spacing: ArrayLike = 1.0) -> Mask:

@@ -1,0 +1,83 @@
+"""Three-tissue mixtures of Gaussians. Arrays of tissues are (3, n): CSF, grey and white matter."""
+
+import numpy as np
+
+from evensite.methods.assets.brain_template import tissue_priors
+from evensite.methods.imaging.anatomy import MniTransform
+from evensite.methods.imaging.morphology import Mask
+from evensite.methods.imaging.quality_formulas import percentile
+from evensite.methods.imaging.separable import Floats, interpolated
+from evensite.methods.imaging.volume import Grid, Volume
+
+_SAMPLE = 150_000
+
+
+def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Floats:
+    """The template's tissue probabilities (3, n) at the voxels of a mask on `grid`."""
+    # The priors are smooth, so they are warped at 2 mm and interpolated from there.
+    step = np.maximum(2 / grid.spacing, 1)
+    shape = np.ceil((np.array(grid.shape) - 1) / step).astype(int) + 1
+    coarse = Grid(tuple(shape.tolist()), grid.affine @ np.diag([*step, 1]))
+    priors = transform.image_in_subject(tissue_priors(2.0), coarse).data
+    maps = (Volume(priors[..., tissue], coarse.affine) for tissue in range(3))
+    return np.stack([interpolated(prior, grid)[mask] for prior in maps])
+
+
+def segment(values: Floats, priors: Floats) -> Floats:
+    """Tissue probabilities of bias-corrected intensities (n,), in any contrast.
+
+    The classes share one variance, so each border lies midway between two tissues' intensities and
+    no class can widen to take in another. The priors are softened, as single gyri do not match.
+    """
+    values = values.clip(0, percentile(values, 99.5))
+    priors = priors.copy()
+    priors[0] += (1 - priors.sum(axis=0)).clip(0)  # beyond the template's edge lies CSF
+    log_priors = 0.5 * np.log(priors + 0.02)
+    every = max(1, values.size // _SAMPLE)
+    sample, weights = values[::every], priors[:, ::every] ** 4
+    for _ in range(12):
+        means, variances = _moments(sample, weights)
+        shared = np.full(3, np.average(variances, weights=weights.sum(axis=1)), np.float32)
+        weights = _posteriors(sample, means, shared, log_priors[:, ::every].copy())
+    return _posteriors(values, means, shared, log_priors)
+
+
+def soft_posteriors(values: Floats, priors: Floats) -> Floats:
+    """The broad tissue weights under MRIQC's statistics: Atropos's model as MRIQC sets it.
+
+    That is five rounds of EM from the priors' own labels, with the posterior proportional to
+    prior^0.1 x likelihood^0.9. Its Markov field, of weight 0.01, changes nothing and is left out.
+    """
+    values = values.clip(0, percentile(values, 99.98))
+    total = priors.sum(axis=0)
+    shares = priors / np.maximum(total, 1e-20)
+    shares[0, total == 0] = 1
+    log_priors = np.log(np.maximum(shares, 1e-10)) / 9
+    every = max(1, values.size // _SAMPLE)
+    sample, weights = values[::every], shares[:, ::every]
+    weights = weights * (weights == weights.max(axis=0))
+    for _ in range(5):
+        means, variances = _moments(sample, weights)
+        weights = _posteriors(sample, means, variances, log_priors[:, ::every].copy(), 0.9)
+    return _posteriors(values, means, variances, log_priors, 0.9)
+
+
+def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+    totals = weights.sum(axis=1) + 1e-9
+    means = weights @ values / totals
+    variances = (weights * (values - means[:, None]) ** 2).sum(axis=1) / totals
+    return means, variances + np.float32(1e-6 * means.max() ** 2 + 1e-30)
+
+
+def _posteriors(
+    values: Floats, means: Floats, variances: Floats, log_priors: Floats, power: float = 1.0
+) -> Floats:
+    """Normalized (prior x likelihood)^power, computed in the memory of `log_priors`."""
+    scores = log_priors
+    for score, mean, variance in zip(scores, means, variances, strict=True):
+        score -= (values - mean) ** 2 / (2 * variance) + np.log(variance) / 2
+    scores -= scores.max(axis=0)
+    scores *= power
+    np.exp(scores.clip(-60, out=scores), out=scores)
+    scores /= scores.sum(axis=0)
+    return scores

@@ -1,0 +1,27 @@
+"""The job that fits a head once, for every stage that needs its anatomy."""
+
+from functools import partial
+from pathlib import Path
+
+from evensite.dataset.anatomy import save_fit
+from evensite.dataset.bids import Scan
+from evensite.dataset.images import load_anatomical
+from evensite.methods.errors import DataError
+from evensite.methods.imaging.anatomy_fit import fit_anatomy
+from evensite.workflows.jobs import Context, Job, Outcome
+
+
+def fit_job(context: Context, scan: Scan) -> Job:
+    """Fit a T1w or T2w scan. The job fails, with the reason, if the fit cannot be trusted."""
+    return Job("anatomy", scan, partial(_fit, scan, context.out_dir))
+
+
+def _fit(scan: Scan, out_dir: Path) -> Outcome:
+    image = load_anatomical(scan.path)
+    try:
+        fit = fit_anatomy(image, scan.suffix)
+    except DataError as error:
+        raise DataError(f"{scan.relative}: {error}") from error
+    if fit.problem:
+        raise DataError(f"{scan.relative}: {fit.problem}")
+    return Outcome(save_fit(fit, image.grid, out_dir, scan))
