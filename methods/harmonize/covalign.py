@@ -1,46 +1,109 @@
-"""CovAlign: after location and scale, each site's covariance is carried to the pooled one."""
+"""CovAlign: after location and scale, each site's marginal shapes and covariance are aligned."""
 
 import numpy as np
 
+from evensite.methods.errors import DataError
 from evensite.methods.harmonize.combat import ComBat
+from evensite.methods.harmonize.covariance import CovarianceMap, fit_covariance_map
 from evensite.methods.harmonize.design import Smooth
-from evensite.methods.harmonize.scans import Floats, Scans
-from evensite.methods.harmonize.subspace import principal_axes
+from evensite.methods.harmonize.pooled_covariance import fit_pooled_covariance
+from evensite.methods.harmonize.scans import Floats, Integers, Scans, listed
+from evensite.methods.harmonize.shapes import ShapeMap, fit_shape_map, pooled_quantiles
+
+FEWEST_SCANS_ALIGNED = 10
+IMPUTATION_ROUNDS = 4
+
+Sites = dict[str, Floats]  # each site's scans x features, by label
 
 
 class CovAlign(ComBat):
-    """Aligns the sites' covariances on the leading components, shrunk by their sampling noise."""
+    """ComBat, then a monotone map per feature and one linear map per site, on the residuals.
+
+    Each map corrects the share of a site's difference from the pool that exceeds sampling
+    noise, as estimated from the training scans; there is nothing to tune. The pool is all
+    sites, or the `reference_site`. A site with under ten scans gets ComBat alone.
+
+    After `fit`, `shape_maps_` and `covariance_maps_` hold the maps by site label.
+    """
 
     def __init__(self, *, reference_site: str | int | None = None, smooth: Smooth = ()) -> None:
         super().__init__(reference_site=reference_site, smooth=smooth)
 
     def _fit(self, scans: Scans) -> None:
         super()._fit(scans)
-        residuals = np.nan_to_num(self._residuals(super()._transform(scans), scans))
-        variances, axes = principal_axes(residuals)
-        self.axes_, self.sd_ = axes[:, :100], np.sqrt(variances[:100])
-        self.maps_: tuple[Floats, ...] = ()
-        self._add_maps(scans)
+        self.shape_maps_: dict[str, ShapeMap] = {}
+        self.covariance_maps_: dict[str, CovarianceMap] = {}
+        sites = self._large_sites(scans)
+        pool = list(sites)
+        if (reference := self._reference()) is not None:
+            if self.sites_[reference] not in sites:
+                raise DataError(
+                    f"CovAlign needs {FEWEST_SCANS_ALIGNED} scans at the reference site."
+                )
+            pool = [self.sites_[reference]]
+        self.pool_size_ = sum(len(sites[name]) for name in pool)
+        if pool:
+            self.quantiles_ = pooled_quantiles(np.vstack([sites[name] for name in pool]))
+            self._add_maps(sites, pool)
 
     def _adapt(self, scans: Scans, first_new: int) -> None:
         super()._adapt(scans, first_new)
-        self._add_maps(scans.from_site(first_new))
-
-    def _add_maps(self, scans: Scans) -> None:
-        residuals = np.nan_to_num(self._residuals(super()._transform(scans), scans))
-        for _, rows in scans.by_site():
-            white = residuals[rows] @ self.axes_ / self.sd_
-            identity = np.eye(white.shape[1])
-            excess = white.T @ white / len(rows) - identity
-            noise = (len(identity) ** 2 + len(identity)) / len(rows)
-            kept = 0.9 * max(0, 1 - noise / max((excess**2).sum(), noise, 1))
-            values, vectors = np.linalg.eigh(identity + kept * excess)
-            self.maps_ += ((vectors / np.sqrt(values)) @ vectors.T - identity,)
+        sites = self._large_sites(scans.from_site(first_new))
+        if self.pool_size_:
+            self._add_maps(sites, [])
 
     def _transform(self, scans: Scans) -> Floats:
         harmonized = super()._transform(scans)
-        residuals = np.nan_to_num(self._residuals(harmonized, scans))
+        before = self._residuals(harmonized, scans)
+        after = before.copy()
         for site, rows in scans.by_site():
-            white = residuals[rows] @ self.axes_ / self.sd_
-            residuals[rows] += (white @ self.maps_[site] * self.sd_) @ self.axes_.T
-        return self._with_residuals(harmonized, scans, residuals)
+            if (name := self.sites_[site]) in self.covariance_maps_:
+                shaped = self.shape_maps_[name].apply(self._measured(before, name, rows))
+                aligned = self.covariance_maps_[name].apply(shaped, self.pool_.axes)
+                after[rows] = np.where(np.isnan(aligned), before[rows], aligned)
+        return self._with_residuals(harmonized, scans, after)
+
+    def _measured(self, residuals: Floats, name: str, rows: Integers) -> Floats:
+        """A site's rows, with NaN for the features that had no spread there in training."""
+        flat = np.isnan(self.effects_[name].delta_hat[self.standardization_.varying])
+        return np.where(flat, np.nan, residuals[rows])
+
+    def _large_sites(self, scans: Scans) -> Sites:
+        residuals = self._residuals(super()._transform(scans), scans)
+        rows = {self.sites_[site]: rows for site, rows in scans.by_site()}
+        if small := [name for name in rows if len(rows[name]) < FEWEST_SCANS_ALIGNED]:
+            self._note(f"ComBat alone, having under {FEWEST_SCANS_ALIGNED} scans: {listed(small)}.")
+        return {
+            name: self._measured(residuals, name, rows[name]) for name in rows if name not in small
+        }
+
+    def _add_maps(self, sites: Sites, pool: list[str]) -> None:
+        """Fit the maps of `sites`, and the pooled covariance too if `pool` names its members."""
+        noise = {}
+        for name, rows in sites.items():
+            # A site is closer than chance to a pool that it is part of, and further from another.
+            share = len(rows) / self.pool_size_
+            noise[name] = max(1 - share, 1 / self.pool_size_) if name in pool else 1 + share
+            self.shape_maps_[name] = fit_shape_map(rows, self.quantiles_, noise[name])
+            sites[name] = self.shape_maps_[name].apply(rows)
+
+        gaps = [name for name, rows in sites.items() if np.isnan(rows).any()]
+        random = np.random.default_rng(0)
+        filled = sites | {name: _with_noise_in_gaps(sites[name], random) for name in gaps}
+        for rounds_left in reversed(range(IMPUTATION_ROUNDS if gaps else 1)):
+            if pool:
+                self._fit_pool([filled[name] for name in pool])
+            for name, rows in filled.items():
+                fitted = fit_covariance_map(rows, self.pool_, name in pool, noise[name])
+                self.covariance_maps_[name] = fitted
+                if rounds_left and name in gaps:
+                    filled[name] = fitted.draw_gaps(sites[name], self.pool_.axes, random)
+
+    def _fit_pool(self, members: list[Floats]) -> None:
+        centred = [(x - x.mean(axis=0)) * np.sqrt(len(x) / (len(x) - 1)) for x in members]
+        site = np.repeat(np.arange(len(members)), [len(x) for x in members])
+        self.pool_ = fit_pooled_covariance(np.vstack(centred), site)
+
+
+def _with_noise_in_gaps(rows: Floats, random: np.random.Generator) -> Floats:
+    return np.where(np.isnan(rows), random.standard_normal(rows.shape), rows)

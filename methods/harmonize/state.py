@@ -10,10 +10,13 @@ from evensite.methods.errors import DataError, UsageError
 from evensite.methods.harmonize.base import Harmonizer
 from evensite.methods.harmonize.combat import ComBat, SiteRegression
 from evensite.methods.harmonize.covalign import CovAlign
+from evensite.methods.harmonize.covariance import CovarianceMap
 from evensite.methods.harmonize.covbat import Components, CovBat
 from evensite.methods.harmonize.design import Design, Term
 from evensite.methods.harmonize.empirical_bayes import SiteEffects
 from evensite.methods.harmonize.longitudinal import LongitudinalComBat
+from evensite.methods.harmonize.pooled_covariance import PooledCovariance
+from evensite.methods.harmonize.shapes import ShapeMap
 from evensite.methods.harmonize.standardization import Standardization
 
 FORMAT_VERSION = 1
@@ -22,7 +25,13 @@ Arrays = dict[str, NDArray[Any]]
 _MODELS = {
     kind.__name__: kind for kind in (ComBat, SiteRegression, CovBat, CovAlign, LongitudinalComBat)
 }
-_PARTS = {kind.__name__: kind for kind in (Design, Term, Standardization, SiteEffects, Components)}
+_PARTS = {
+    kind.__name__: kind
+    for kind in (
+        *(Design, Term, Standardization, SiteEffects, Components),
+        *(ShapeMap, PooledCovariance, CovarianceMap),
+    )
+}
 
 
 def to_state(model: Harmonizer) -> tuple[dict[str, Any], Arrays]:
