@@ -1,7 +1,6 @@
 """The files that the group level writes under `group/`."""
 
-from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import networkx
@@ -11,26 +10,6 @@ from numpy.typing import NDArray
 
 from evensite.dataset.files import atomic
 from evensite.methods.harmonize.scans import Floats
-
-TABLES = (
-    "demographics",
-    "demographics_pairs",
-    "demographics_tests",
-    "exclusions",
-    "network_associations",
-    "network_measures",
-    "network_measures_by_session",
-    "network_site_tests",
-    "regions",
-    "site_decoding",
-    "site_effects",
-)
-_GENERATED = (
-    "harmonized/sub-*/*_desc-harmonized_relmat.tsv",
-    "connectomes/*_edges.npz",
-    "connectomes/*_model.npz",
-    "connectomes/*_graph.graphml",
-)
 
 
 def report_path(out_dir: Path) -> Path:
@@ -80,15 +59,3 @@ def save_graph(weights: Floats, nodes: pd.DataFrame, path: Path) -> Path:
     with atomic(path) as partial:
         networkx.write_graphml(graph, partial, named_key_ids=True)
     return path
-
-
-def remove_stale(out_dir: Path, written: Collection[Path]) -> None:
-    """Delete what an earlier run wrote and this one did not. A user's own files stay."""
-    folder = out_dir / "group"
-    earlier = {table_path(out_dir, name) for name in TABLES}
-    earlier.update(path for pattern in _GENERATED for path in folder.glob(pattern))
-    for path in earlier.difference(written):
-        path.unlink(missing_ok=True)
-    for inner in [*folder.glob("harmonized/sub-*"), folder / "harmonized", folder / "connectomes"]:
-        with suppress(OSError):  # not empty
-            inner.rmdir()

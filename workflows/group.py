@@ -12,7 +12,7 @@ from evensite.analysis.group_results import GroupResult
 from evensite.dataset.bids import Participant, split_name
 from evensite.dataset.connectomes import find_matrices
 from evensite.dataset.files import announce, write_text
-from evensite.dataset.group_files import remove_stale, report_path, table_path
+from evensite.dataset.group_files import report_path, table_path
 from evensite.dataset.ledger import Ledger, Record
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import NothingMatchedError
@@ -43,7 +43,7 @@ def run_group(
 ) -> list[Path]:
     """Analyse what the participant level wrote for `participants`. Returns the files written."""
     out_dir, ledger = context.out_dir, Ledger(context.out_dir)
-    records = {person.label: _selected_records(ledger, person) for person in participants}
+    records = {person.label: ledger.records_of(person) for person in participants}
     matrices = find_matrices(out_dir, participants)
     if not matrices and not any(records.values()):
         raise NothingMatchedError(
@@ -78,13 +78,7 @@ def run_group(
     links = [path.relative_to(out_dir) for path in written]
     page = render_group(result, settings.method, tables["exclusions"], links, len(with_outputs))
     written.append(write_text(page, report))
-    remove_stale(out_dir, written)
     return written
-
-
-def _selected_records(ledger: Ledger, participant: Participant) -> list[Record]:
-    sources = {scan.relative.as_posix() for scan in (*participant.scans, *participant.anatomy)}
-    return [record for record in ledger.records(participant.label) if record.source in sources]
 
 
 def _exclusions(

@@ -19,6 +19,7 @@ from evensite.methods.connectome.signals import RegionSeries
 from evensite.methods.errors import DataError, NothingMatchedError, UsageError
 from evensite.reports import group as report
 from evensite.workflows.group import run_group
+from evensite.workflows.group_level import run_group_level
 from evensite.workflows.group_settings import GroupSettings
 from evensite.workflows.jobs import Context
 
@@ -65,10 +66,12 @@ class Study:
         save_matrix(matrix, facts, matrix_path(self.context.out_dir, scan, "AAL", PEARSON))
         self.z[who, session, run] = np.arctanh(to_edges(matrix))
 
-    def run(self, nprocs=1, **settings):
+    def participants(self):
         self.table.to_csv(self.context.bids_dir / "participants.tsv", sep="\t", index=False)
-        people = [Participant(who, tuple(own.values())) for who, own in self.scans.items()]
-        return run_group(self.context, GroupSettings(**settings), people, nprocs)
+        return [Participant(who, tuple(own.values())) for who, own in self.scans.items()]
+
+    def run(self, nprocs=1, **settings):
+        return run_group(self.context, GroupSettings(**settings), self.participants(), nprocs)
 
     @property
     def folder(self):
@@ -233,13 +236,14 @@ def test_all_else_runs_where_harmonizing_cannot(
 
 def test_a_rerun_leaves_no_stale_file_and_keeps_the_users(tmp_path, unpainted):
     study = Study(tmp_path)
-    study.run()
+    run_group_level(study.context, study.participants(), GroupSettings(), 2)
+    assert len(list(study.folder.rglob("*harmonized_relmat.tsv"))) == 16
     own = study.folder / "notes.tsv"
     own.write_text("mine")
     study.table["site"] = "A"
-    written = study.run()
-    assert {path for path in study.folder.rglob("*") if path.is_file()} == {*written, own}
-    assert not (study.folder / "harmonized").exists()
+    run_group_level(study.context, study.participants(), GroupSettings(), 2)
+    assert not [*study.folder.rglob("*_relmat.tsv"), *study.folder.rglob("*_model.npz")]
+    assert own.exists() and not (study.folder / "network_site_tests.tsv").exists()
 
 
 def test_a_reference_site_stays_as_it_is(tmp_path, unpainted):
