@@ -17,10 +17,11 @@ from evensite.analysis.mareos.plugins import NO_METHOD, load_learner, load_metho
 from evensite.analysis.mareos.protocol import Predictions, predict
 from evensite.analysis.mareos.scores import Accuracies, change, score, with_interval
 from evensite.methods.errors import DataError
+from evensite.methods.harmonize import METHODS
 
 log = logging.getLogger(__name__)
 
-DEFAULT_METHODS = (NO_METHOD, "site-regression", "combat", "covbat", "covalign")
+DEFAULT_METHODS = (NO_METHOD, *METHODS)
 # The paper's Table 2: the plain lasso on the interaction datasets, which hold simple effects too.
 SIMPLE_IN_COMPLEX = "simple, in the interaction datasets"
 
@@ -136,7 +137,7 @@ def run_benchmark(
     collection: Collection,
     methods: Sequence[str] | Mapping[str, Any] = DEFAULT_METHODS,
     learners: Sequence[str] | Mapping[str, Any] = tuple(LEARNERS),
-    seed: int = 0,
+    seed: int = 1,
     nprocs: int = 1,
 ) -> Benchmark:
     """Score `methods` with `learners`: names, import paths, or mappings from a name to an object.

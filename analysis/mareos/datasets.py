@@ -12,18 +12,17 @@ from evensite.methods.harmonize.base import FEWEST_SCANS
 
 FOLDS = 10
 SIMPLE, COMPLEX, NON_GAUSSIAN = "simple", "complex", "non-gaussian"
-MOST_ROWS, MOST_FEATURES = 20_000, 5_000
+MOST_ROWS, MOST_FEATURES, MOST_FOLDS = 20_000, 5_000, 100
 _FEWEST_PER_RESPONSE = 10
 _EFFECT_OF_KIND = {"interaction": COMPLEX, "nongaussian": NON_GAUSSIAN}
 _NAME = re.compile(r"(eos|true)_[a-z][a-z0-9_-]*")
 
 
 @dataclass(frozen=True, eq=False)
-class Dataset:
-    """One row per participant. The name is ``eos_<kind><n>`` or ``true_<kind><n>``.
+class Measurements:
+    """All that a harmonizer's side of the protocol may know: a dataset without its response.
 
-    In an ``eos`` dataset only effects of the site predict the response; in a ``true`` one only
-    true effects do. `features` is indexed by participant; `covariates` may have no columns.
+    One row per participant. `features` is indexed by participant; `covariates` may have no columns.
     """
 
     name: str
@@ -31,23 +30,18 @@ class Dataset:
     sites: NDArray[np.str_]
     covariates: pd.DataFrame
     folds: NDArray[np.int64]
-    response: NDArray[np.bool_]
 
     def __post_init__(self) -> None:
-        if not _NAME.fullmatch(self.name):
-            raise DataError(f"{self.name}: name a dataset like eos_simple1 or true_simple1")
         rows, columns = self.features.shape
         if rows > MOST_ROWS or not 0 < columns <= MOST_FEATURES:
             raise DataError(
                 f"{self.name} has {rows:,} rows and {columns:,} features; the benchmark takes "
                 f"up to {MOST_ROWS:,} rows and 1 to {MOST_FEATURES:,} features"
             )
-        if {len(self.sites), len(self.covariates), len(self.folds), len(self.response)} != {rows}:
-            raise DataError(f"{self.name}: sites, covariates, folds and response need {rows} rows")
-        if len(set(self.sites)) < 2 or len(set(self.folds)) < 2:
-            raise DataError(f"{self.name} needs at least two sites and two folds")
-        if min(self.response.sum(), rows - self.response.sum()) < _FEWEST_PER_RESPONSE:
-            raise DataError(f"{self.name} needs at least {_FEWEST_PER_RESPONSE} of each response")
+        if {len(self.sites), len(self.covariates), len(self.folds)} != {rows}:
+            raise DataError(f"{self.name}: sites, covariates and folds need {rows} rows")
+        if len(set(self.sites)) < 2 or not 2 <= len(set(self.folds)) <= MOST_FOLDS:
+            raise DataError(f"{self.name} needs two sites or more, and 2 to {MOST_FOLDS} folds")
         per_fold = pd.crosstab(self.sites, self.folds)
         in_training = per_fold.sum(axis=1) - per_fold.max(axis=1)
         if in_training.min() < FEWEST_SCANS:
@@ -55,6 +49,26 @@ class Dataset:
                 f"{self.name}: site {in_training.idxmin()} needs at least {FEWEST_SCANS} rows "
                 "outside each fold"
             )
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset(Measurements):
+    """Measurements with a response, named ``eos_<kind><n>`` or ``true_<kind><n>``.
+
+    In an ``eos`` dataset only effects of the site predict the response; in a ``true`` one only
+    true effects do.
+    """
+
+    response: NDArray[np.bool_]
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not _NAME.fullmatch(self.name):
+            raise DataError(f"{self.name}: name a dataset like eos_simple1 or true_simple1")
+        if self.response.dtype != bool or self.response.shape != self.folds.shape:
+            raise DataError(f"{self.name}: the response must be one boolean for each row")
+        if min(self.response.sum(), (~self.response).sum()) < _FEWEST_PER_RESPONSE:
+            raise DataError(f"{self.name} needs at least {_FEWEST_PER_RESPONSE} of each response")
 
     @property
     def site_only(self) -> bool:

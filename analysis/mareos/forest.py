@@ -63,7 +63,7 @@ def _best_split(
                 word &= word - _ONE
                 place = np.uint64(64 * block) + _BIT[(lowest * _DE_BRUIJN) >> np.uint64(58)]
                 value = values[feature, place]
-                # With two classes the fall in impurity is surplus^2 / (left * right), up to a factor.
+                # The fall in impurity is proportional to surplus^2 / (left * right).
                 balance = left * (size - left)
                 if surplus * surplus > best * balance and value > last:
                     best, chosen = surplus * surplus / balance, int(feature)

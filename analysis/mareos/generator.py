@@ -1,5 +1,6 @@
 """The benchmark's datasets, generated and selected as section 2.2 of Solanes et al. 2023 says."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import combinations
 
@@ -46,7 +47,7 @@ class Recipe:
     offsets: tuple[float, ...] = ()
     # Added to responders in the first regions, one value each.
     shifts: tuple[float, ...] = ()
-    # Regions (0, 1), (2, 3), ... correlate by the first value in one group, the second in the other.
+    # Regions (0, 1), (2, 3), ... correlate by one value in one group, and the other in the other.
     correlations: tuple[tuple[float, float], ...] = ()
     # The first regions are skewed to the right in one group and to the left in the other.
     skews: tuple[float, ...] = ()
@@ -110,20 +111,24 @@ def swap_to_correlate(
 
 
 def skew(values: Floats, strength: float) -> Floats:
-    """`values` with their mean, SD and order kept, and a log-normal tail on the side of the sign."""
+    """`values` with their mean, SD and order kept, and a log-normal tail on the sign's side."""
     bent = np.expm1(strength * (values - values.mean()) / values.std()) / strength
     return np.asarray(values.mean() + values.std() * (bent - bent.mean()) / bent.std())
 
 
 def plant_complex_effects(
-    values: Floats, first_group: bool, recipe: Recipe, rng: np.random.Generator
+    values: Floats,
+    first_group: bool,
+    correlations: Sequence[tuple[float, float]],
+    skews: Sequence[float],
+    rng: np.random.Generator,
 ) -> Floats:
-    """One group's rows x regions, with that group's interactions and skews."""
+    """One group's rows x regions, with that group's interactions and skews, as in `Recipe`."""
     values = values.copy()
-    for pair, correlations in enumerate(recipe.correlations):
+    for pair, by_group in enumerate(correlations):
         partner, region = values[:, 2 * pair], values[:, 2 * pair + 1]
-        region[:] = swap_to_correlate(region, partner, correlations[not first_group], rng)
-    for column, strength in enumerate(recipe.skews):
+        region[:] = swap_to_correlate(region, partner, by_group[not first_group], rng)
+    for column, strength in enumerate(skews):
         values[:, column] = skew(values[:, column], strength if first_group else -strength)
     return values
 
@@ -149,7 +154,9 @@ def _candidate(name: str, recipe: Recipe, rng: np.random.Generator) -> Dataset:
     group, first = (site, high) if site_only else (response, np.array([False, True]))
     for index, is_first in enumerate(first):
         rows = group == index
-        values[rows] = plant_complex_effects(values[rows], is_first, recipe, rng)
+        values[rows] = plant_complex_effects(
+            values[rows], is_first, recipe.correlations, recipe.skews, rng
+        )
     values[response, : len(recipe.shifts)] += recipe.shifts
     covariates = rng.standard_normal((ROWS, 2)).round(4)
     values += covariates @ rng.normal(0, _COVARIATE_SD, (2, len(typical)))
@@ -216,7 +223,7 @@ def generate(name: str, recipe: Recipe, seed: int) -> Dataset:
     raise DataError(f"No candidate for {name} had the accuracy that its recipe asks for")
 
 
-def simulate(seed: int = 0) -> Collection:
+def simulate(seed: int = 1) -> Collection:
     """The paper's eight datasets, regenerated, and two with non-Gaussian effects."""
     datasets = tuple(generate(name, recipe, seed) for name, recipe in RECIPES.items())
     return Collection(f"regenerated (seed {seed})", datasets)

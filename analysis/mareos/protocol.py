@@ -1,4 +1,4 @@
-"""The ten-fold protocol: harmonizer, covariate regression and learner see the training part alone."""
+"""The protocol: harmonizer, covariate regression and learner are fitted on training rows alone."""
 
 from collections.abc import Mapping
 from concurrent.futures import BrokenExecutor
@@ -7,12 +7,13 @@ from pickle import PicklingError
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from joblib import Parallel, delayed, parallel_config
 from threadpoolctl import threadpool_limits
 
 from evensite.analysis.cross_validation import Fold, harmonized_folds
 from evensite.analysis.mareos.accuracy import as_binary
-from evensite.analysis.mareos.datasets import Collection, Dataset
+from evensite.analysis.mareos.datasets import Collection, Dataset, Measurements
 from evensite.analysis.mareos.learners import Binary, Learner
 from evensite.methods.errors import DataError, EvensiteError
 
@@ -32,7 +33,7 @@ def describe(error: BaseException) -> str:
     return text if isinstance(error, EvensiteError) else f"{type(error).__name__}: {text}"
 
 
-def prepare_fold(dataset: Dataset, harmonizer: Any, number: int) -> Fold:
+def prepare_fold(dataset: Measurements, harmonizer: Any, number: int) -> Fold:
     """One fold's two parts, with site and then the covariates' linear effects removed."""
     split = np.flatnonzero(dataset.folds != number), np.flatnonzero(dataset.folds == number)
     covariates = dataset.covariates if dataset.covariates.shape[1] else None
@@ -48,6 +49,20 @@ def prepare_fold(dataset: Dataset, harmonizer: Any, number: int) -> Fold:
         train_features=fold.train_features - design[fold.train] @ slopes,
         test_features=fold.test_features - design[fold.test] @ slopes,
     )
+
+
+def submission(dataset: Measurements, harmonizer: Any) -> pd.DataFrame:
+    """Section 2.7: every fold's prepared rows, in sets ``train_fold1``, ``test_fold1``, ..."""
+    parts = {}
+    for number in np.unique(dataset.folds):
+        fold = prepare_fold(dataset, harmonizer, number)
+        for part, rows, values in (
+            ("train", fold.train, fold.train_features),
+            ("test", fold.test, fold.test_features),
+        ):
+            frame = pd.DataFrame(values, dataset.features.index[rows], dataset.features.columns)
+            parts[f"{part}_fold{number}"] = frame
+    return pd.concat(parts, names=["set", "id"]).reset_index()
 
 
 def _learn(learner: Learner, fold: Fold, response: Binary, seed: int) -> Binary | str:
@@ -90,7 +105,7 @@ def predict(
     collection: Collection,
     harmonizer: Any,
     learners: Mapping[str, Learner],
-    seed: int = 0,
+    seed: int = 1,
     nprocs: int = 1,
 ) -> Predictions:
     """Cross-validated predictions after `harmonizer`, or after none. Folds run side by side."""

@@ -23,7 +23,7 @@ from evensite.analysis.mareos.protocol import Predictions
 
 RESAMPLES = 1000
 MOST_DEGRADATION = 50.0
-# A change is a share of what the learner gained over chance, so that gain must stand out from noise.
+# A change is a share of what the learner gained over chance, so that gain must exceed the noise.
 DETECTION_IN_STANDARD_ERRORS = 3
 
 SCORED, UNDETECTED, DEGRADED, FAILED = "scored", "undetected", "degraded", "failed"
