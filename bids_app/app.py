@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evensite.bids_app import resources
+from evensite.bids_app.forwarding import make_absolute
 from evensite.bids_app.parser import app_parser
 from evensite.methods.errors import UsageError
 
@@ -40,13 +41,11 @@ def run_app(argv: Sequence[str]) -> int:
 
 def open_study(args: argparse.Namespace) -> "Study":
     """Check the folders, make every path in `args` absolute, and find the scans."""
-    from evensite.dataset.description import check_placement
-    from evensite.dataset.index import Selection, check_dataset, read_study
+    from evensite.dataset.description import check_dataset, check_placement
+    from evensite.dataset.index import Selection, read_study
 
     check_dataset(args.bids_dir, validate=not args.skip_bids_validation)
-    for name, value in vars(args).items():
-        if isinstance(value, Path):
-            setattr(args, name, value.resolve())  # Nipype changes folder for each node
+    make_absolute(args)  # Nipype changes folder for each node
     check_placement(args.bids_dir, args.out_dir)
     selection = Selection(
         args.participant_label,

@@ -9,9 +9,9 @@ from functools import partial
 from evensite.bids_app import options
 from evensite.bids_app.parser import STAGES
 from evensite.bids_app.progress import Display
+from evensite.dataset.defacing import shareable_dir
 from evensite.dataset.index import Study
 from evensite.dataset.ledger import Ledger, Record
-from evensite.dataset.shareable import shareable_dir
 from evensite.methods.errors import DataError, UsageError
 from evensite.workflows.citation import write_citation
 from evensite.workflows.jobs import Context

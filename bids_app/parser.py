@@ -10,6 +10,7 @@ from evensite.methods.errors import UsageError
 
 LEVELS = ("participant", "group")
 STAGES = ("deface", "quality", "connectivity")
+WRITTEN_FOLDERS = ("out_dir", "work_dir", "rating_pages")
 COMMANDS = {
     "demo": "simulate a small multi-site study and run both levels on it",
     "deface": "deface loose images",
@@ -47,20 +48,35 @@ def app_parser(prog: str = "evensite") -> argparse.ArgumentParser:
         f"BIDS dataset.\n\nother commands:\n{listing}",
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
+    add_folders(parser)
     add = parser.add_argument
-    add(
+    add("levels", metavar="LEVEL", nargs="+", choices=LEVELS, help="participant, group, or both")
+    add("--version", action=_Version, nargs=0, help="show the version and exit")
+    add_options(parser)
+    return parser
+
+
+def add_folders(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
         "bids_dir",
         metavar="BIDS_DIR",
         type=Path,
         help="a raw dataset, an fMRIPrep derivative, or a derivative with region time series",
     )
-    add("out_dir", metavar="OUT_DIR", type=Path, help="where the derivatives go")
-    add("levels", metavar="LEVEL", nargs="+", choices=LEVELS, help="participant, group, or both")
-    add("--version", action=_Version, nargs=0, help="show the version and exit")
+    parser.add_argument("out_dir", metavar="OUT_DIR", type=Path, help="where the derivatives go")
+
+
+def add_options(parser: argparse.ArgumentParser) -> None:
     _add_selection(parser)
     for options in (deface, connectivity, group, execution):
         options.add_arguments(parser)
-    return parser
+
+
+def option_actions() -> list[argparse.Action]:
+    """Every option of the BIDS-App command, for the programs that pass it on or describe it."""
+    parser = Parser(add_help=False)
+    add_options(parser)
+    return parser._actions
 
 
 def _add_selection(parser: argparse.ArgumentParser) -> None:

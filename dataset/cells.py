@@ -1,6 +1,7 @@
 """What typed cells mean: numbers in either decimal style, labels, and missing values."""
 
 import re
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
 
@@ -134,7 +135,7 @@ def text_column(cells: Iterable[object]) -> list[str | None]:
 
 
 def tidy_labels(values: Iterable[object], name: str = "") -> list[str | None]:
-    """One spelling for each label: `NYU` and `nyu`, `1` and `1.0`, and, for a sex, `M` and `male`."""
+    """One spelling for each label: `NYU` and `nyu`, `1` and `1.0`, or a sex's `M` and `male`."""
     labels = [
         None if text is None else re.sub(r"^(\d+)[.,]0+$", r"\1", text)
         for text in text_column("" if value is None else value for value in values)
@@ -148,4 +149,5 @@ def tidy_labels(values: Iterable[object], name: str = "") -> list[str | None]:
 
 
 def _label_key(label: str) -> str:
-    return (label.lstrip("0") or "0") if label.isdecimal() else label.casefold()
+    key = unicodedata.normalize("NFKC", label).casefold().rstrip(".")
+    return (key.lstrip("0") or "0") if key.isdecimal() else key

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from evensite.dataset.files import read_json, write_json, write_text
 from evensite.dataset.ledger import package_version
-from evensite.methods.errors import UsageError
+from evensite.methods.errors import DataError, InvalidDatasetError, UsageError
 
 BIDS_VERSION = "1.10.0"
 _IGNORED = "*.html\n*.png\nlogs/\ngroup/\ngroup_*.tsv\n*_T1w.json\n*_T2w.json\n*_bold.json\n"
@@ -26,6 +26,24 @@ def participant_page_path(out_dir: Path, label: str) -> Path:
 
 def citation_path(out_dir: Path) -> Path:
     return out_dir / "logs" / "CITATION.md"
+
+
+def check_dataset(root: Path, validate: bool = True) -> None:
+    """Refuse a folder that is not a BIDS dataset."""
+    if not root.is_dir():
+        raise InvalidDatasetError(
+            f"{root} {'is not a folder' if root.exists() else 'does not exist'}."
+        )
+    if validate:
+        path = root / "dataset_description.json"
+        if not path.exists():
+            raise InvalidDatasetError(f"{root} is not a BIDS dataset: it has no {path.name}.")
+        try:
+            read_json(path)
+        except DataError as error:
+            raise InvalidDatasetError(str(error)) from error
+    if not any(path.is_dir() for path in root.glob("sub-*")):
+        raise InvalidDatasetError(f"{root} is not a BIDS dataset: it has no sub-<label> folder.")
 
 
 def check_placement(bids_dir: Path, out_dir: Path) -> None:

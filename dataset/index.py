@@ -21,7 +21,7 @@ from evensite.dataset.bids import (
     participant_id,
 )
 from evensite.dataset.files import read_json
-from evensite.methods.errors import DataError, InvalidDatasetError, NothingMatchedError, UsageError
+from evensite.methods.errors import NothingMatchedError, UsageError
 
 log = logging.getLogger(__name__)
 
@@ -44,24 +44,6 @@ class Selection:
 class Study:
     kind: Kind
     participants: tuple[Participant, ...]
-
-
-def check_dataset(root: Path, validate: bool = True) -> None:
-    """Refuse a folder that is not a BIDS dataset."""
-    if not root.is_dir():
-        raise InvalidDatasetError(
-            f"{root} {'is not a folder' if root.exists() else 'does not exist'}."
-        )
-    if validate:
-        path = root / "dataset_description.json"
-        if not path.exists():
-            raise InvalidDatasetError(f"{root} is not a BIDS dataset: it has no {path.name}.")
-        try:
-            read_json(path)
-        except DataError as error:
-            raise InvalidDatasetError(str(error)) from error
-    if not any(path.is_dir() for path in root.glob("sub-*")):
-        raise InvalidDatasetError(f"{root} is not a BIDS dataset: it has no sub-<label> folder.")
 
 
 def participant_labels(root: Path, asked: Sequence[str] = ()) -> list[str]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from evensite.dataset.bids import IMAGE_EXTENSIONS, Scan, Sidecars, is_bids_name, split_name
 from evensite.dataset.cells import text_column
+from evensite.dataset.defacing import shareable_dir
 from evensite.dataset.files import read_json, reading, write_bytes, write_json
 from evensite.dataset.images import placed, read_header
 from evensite.dataset.participants import identifier_column, identifiers
@@ -32,10 +33,6 @@ _WHOLE_HEAD_MM = 170
 _DATED_SESSION = re.compile(r"ses-\D*(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])")
 _ONLY_NUMBERS = re.compile(rb"[-+.\deE\s]*")
 _VOLUME_TYPES = {"control", "label", "m0scan", "deltam", "cbf", "noRF", "n/a"}
-
-
-def shareable_dir(out_dir: Path) -> Path:
-    return out_dir / "sourcedata" / "defaced"
 
 
 def refusal(relative: Path) -> str | None:

@@ -8,9 +8,10 @@ from pathlib import Path
 import pandas as pd
 
 from evensite.dataset.bids import split_name
+from evensite.dataset.defacing import shareable_dir
 from evensite.dataset.description import BIDS_VERSION, generated_by
 from evensite.dataset.files import read_json, write_json, write_text
-from evensite.dataset.shareable import UNKNOWN_KIND, Copier, shareable_dir, visible_files
+from evensite.dataset.shareable import UNKNOWN_KIND, Copier, visible_files
 from evensite.dataset.shareable_tables import Filtered
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import DataError, ExcludedError

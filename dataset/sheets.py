@@ -2,6 +2,7 @@
 
 import csv
 import io
+import re
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -20,6 +21,8 @@ MAX_BYTES = 2**31
 MAX_CELLS = 10**8
 _DELIMITERS = "\t;,|"
 _ROWS_SAMPLED = 40
+_SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd):?")
+_NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d[\d.,eE+-]*\s*$")
 
 Row = tuple[int, Sequence[Any]]  # the line number, and the cells
 
@@ -125,6 +128,7 @@ def _assemble(path: Path, all_rows: Iterable[Row], delimiter: str | None) -> She
     start = _header_index(rows)
     names = list(rows[start][1])
     body = [row for row in rows[start + 1 :] if row[1] != names and not _is_remark(row[1], names)]
+    body = _without_units_and_totals(body)
     if delimiter and body and all(len(cells) == len(names) + 1 for _, cells in body):
         # R gives the column of row names no heading; other writers end rows with a delimiter.
         names.insert(0 if any(cells[-1] for _, cells in body) else len(names), "")
@@ -146,6 +150,16 @@ def _assemble(path: Path, all_rows: Iterable[Row], delimiter: str | None) -> She
     return Sheet(path, header, cells, [line for line, _ in body], delimiter)
 
 
+def _without_units_and_totals(body: list[Row]) -> list[Row]:
+    """Drop a row of units under the header, and a spreadsheet's sums and means at the foot."""
+    while body and _SUMMARY.fullmatch(str(body[-1][1][0]).strip()) and "" in body[-1][1]:
+        body = body[:-1]
+    if len(body) > 1 and body[0][1][0] == "" != body[1][1][0]:
+        has_number = [any(_NUMBER.match(str(cell)) for cell in cells) for _, cells in body[:2]]
+        return body[1:] if has_number == [False, True] else body
+    return body
+
+
 def _header_index(rows: Sequence[Row]) -> int:
     """The first row that names most of the columns; titles above it fill a cell or two."""
     sample = [cells for _, cells in rows[:_ROWS_SAMPLED]]
@@ -159,7 +173,7 @@ def _header_index(rows: Sequence[Row]) -> int:
 
 
 def _is_comment(cells: Sequence[Any]) -> bool:
-    return str(cells[0]).startswith("# ")
+    return str(cells[0]).startswith(("# ", "```"))
 
 
 def _is_remark(cells: Sequence[Any], header: Sequence[Any]) -> bool:

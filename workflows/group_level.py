@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
-from pathlib import Path
 
 from evensite.dataset.bids import Participant
 from evensite.dataset.ledger import Ledger, Record, fingerprint
@@ -20,19 +19,13 @@ def run_group_level(
 ) -> bool:
     """Run the group analysis unless it is finished. Returns whether it ran."""
     ledger = Ledger(context.out_dir)
-    records = [record for person in participants for record in ledger.records_of(person)]
+    records = _records(context, participants)
     if not records and not any(context.out_dir.glob("sub-*/")):
         raise NothingMatchedError(
             f"{context.out_dir} has no participant outputs; run the participant level first."
         )
     check_alike(records)
-    wanted = fingerprint(
-        _tables(context.bids_dir, participants),
-        asdict(settings),
-        context.seed,
-        [person.label for person in participants],
-        [(record.source, record.fingerprint, record.status) for record in records],
-    )
+    wanted = _fingerprint(context, participants, settings, records)
     with ledger.updating(_OWNER):
         if records and ledger.finished(_OWNER, _OWNER, wanted):
             return False
@@ -47,9 +40,32 @@ def run_group_level(
     return True
 
 
-def _tables(bids_dir: Path, participants: Sequence[Participant]) -> list[Path]:
-    sessions = [bids_dir / one.label / f"{one.label}_sessions.tsv" for one in participants]
-    return [bids_dir / "participants.tsv", *sessions]
+def is_finished(
+    context: Context, participants: Sequence[Participant], settings: GroupSettings
+) -> bool:
+    wanted = _fingerprint(context, participants, settings, _records(context, participants))
+    return Ledger(context.out_dir).finished(_OWNER, _OWNER, wanted) is not None
+
+
+def _records(context: Context, participants: Sequence[Participant]) -> list[Record]:
+    ledger = Ledger(context.out_dir)
+    return [record for person in participants for record in ledger.records_of(person)]
+
+
+def _fingerprint(
+    context: Context,
+    participants: Sequence[Participant],
+    settings: GroupSettings,
+    records: Sequence[Record],
+) -> str:
+    root, labels = context.bids_dir, [person.label for person in participants]
+    return fingerprint(
+        [root / "participants.tsv", *(root / label / f"{label}_sessions.tsv" for label in labels)],
+        asdict(settings),
+        context.seed,
+        labels,
+        [(record.source, record.fingerprint, record.status) for record in records],
+    )
 
 
 def check_alike(records: Sequence[Record]) -> None:

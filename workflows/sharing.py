@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from evensite.dataset.bids import IMAGE_EXTENSIONS, Participant, Scan, is_bids_name
+from evensite.dataset.defacing import shareable_dir
 from evensite.dataset.files import read_json, write_json
 from evensite.dataset.ledger import Ledger, Record
 from evensite.dataset.nifti_copy import copy_clean
@@ -16,7 +17,6 @@ from evensite.dataset.shareable import (
     is_echo_planar,
     is_small_file,
     refusal,
-    shareable_dir,
     visible_files,
 )
 from evensite.dataset.shareable_root import LeftOut, copy_top_level, update_withheld
