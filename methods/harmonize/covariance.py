@@ -5,7 +5,7 @@ in every entry. It is a product of three factors, each fitted to what the ones b
 an overall scale, changes between single features, and changes between principal axes.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -19,27 +19,38 @@ LEAST_VARIANCE = 0.02
 SMALL_VARIANCE = 0.3
 # The spread along the first axis (overall size, mean thickness) follows who was recruited as
 # much as the scanner. A difference in its log variance is left alone up to this size.
-RECRUITMENT = 0.2
+RECRUITMENT = 0.1
 
 
 @dataclass(frozen=True)
 class CovarianceMap:
     """The site's `mean`, its `covariance` on the pool's axes and the `transport` (both k x k)
-    that acts there; off the axes, its `rest_variance` per feature and the `rest_gain`."""
+    that acts there; off the axes, its `rest_variance` per feature and the `rest_gain`.
+
+    No scan is moved further than `reach`, the longest move of a training scan: a wild value in
+    a direction where the site barely varies would otherwise be magnified into all features.
+    """
 
     mean: Floats
     covariance: Floats
     transport: Floats
     rest_variance: float
     rest_gain: float
+    reach: float = np.inf
 
     def apply(self, rows: Floats, axes: Floats) -> Floats:
         """A row's gaps are filled with what its other features predict, and come back as NaN."""
-        centred = rows - self.mean
-        scores = self._filled(centred, axes) @ axes
-        change = (scores @ self.transport - self.rest_gain * scores) @ axes.T
-        mapped: Floats = self.mean + self.rest_gain * centred + change
+        moves = self.moves(rows, axes)
+        length = np.maximum(np.linalg.norm(moves, axis=1, keepdims=True), 1e-12)
+        mapped: Floats = rows + moves * np.minimum(1, self.reach / length)
         return mapped
+
+    def moves(self, rows: Floats, axes: Floats) -> Floats:
+        centred = self._filled(rows - self.mean, axes)
+        scores = centred @ axes
+        moves: Floats = (scores @ self.transport - self.rest_gain * scores) @ axes.T
+        moves += (self.rest_gain - 1) * centred
+        return moves
 
     def draw_gaps(self, rows: Floats, axes: Floats, random: np.random.Generator) -> Floats:
         """Gaps drawn given the rest of each row, which keeps the covariance that a mean loses."""
@@ -81,9 +92,10 @@ def fit_covariance_map(
         rest_ratio = max(beyond_noise(squares, rest, noise), LEAST_VARIANCE)
         rest_variance = rest_ratio * rest / (len(mean) - len(sd))
     root = sd[:, None] * factor
-    return CovarianceMap(
+    fitted = CovarianceMap(
         mean, root @ root.T, _transport(root, sd), max(rest_variance, 1e-8), rest_ratio**-0.5
     )
+    return replace(fitted, reach=float(np.linalg.norm(fitted.moves(rows, pool.axes), axis=1).max()))
 
 
 def _transport(root: Floats, sd: Floats) -> Floats:
@@ -119,15 +131,15 @@ def _shrunk_root(white: Floats, noise: float, tolerance: Floats) -> Floats:
     z = fisher_z(white)
     # Heavy tails make every entry noisier than it would be in Gaussian data.
     squares = white**2 / variance
-    tails = squares.T @ squares / n / (1 + 2 * np.tanh(z) ** 2 + 2 * np.eye(k))
-    tails = noise * np.maximum(tails, max(tails.mean(), 1))
+    fourth = squares.T @ squares / n / (1 + 2 * np.tanh(z) ** 2 + 2 * np.eye(k))
+    noise *= max(fourth.mean(), 1)
 
     pairs = np.triu_indices(k, 1)
     correlation = np.eye(k) / 2
-    share = signal_share(z[pairs] ** 2 * (n - 3) / tails[pairs], doubt=10)
+    share = signal_share(z[pairs] ** 2 * (n - 3) / noise, doubt=10)
     correlation[pairs] = np.tanh(z[pairs] * share)
     log_variance = np.log(variance) + 1 / n
-    log_variance *= signal_share(log_variance**2 * (n - 1) / 2 / np.diag(tails))
+    log_variance *= signal_share(log_variance**2 * (n - 1) / 2 / noise)
     sd = np.exp((log_variance - np.clip(log_variance, -tolerance, tolerance)) / 2)
 
     # Entries shrunk one by one can leave a direction with no variance, or less than none.
