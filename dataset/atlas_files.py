@@ -10,7 +10,7 @@ from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from evensite.dataset.images import load_image
+from evensite.dataset.images import load_anatomical, read_header
 from evensite.dataset.tables import match_column, read_table
 from evensite.dataset.timeseries import MAX_REGIONS
 from evensite.methods.assets import atlases
@@ -109,10 +109,9 @@ def _from_coordinates(name: str, path: Path) -> Atlas:
 
 
 def _from_image(name: str, path: Path, table_path: Path | None) -> Atlas:
-    labels = load_image(path, max_volumes=2)
-    if labels.data.size != np.prod(labels.grid.shape):
+    if np.prod(read_header(path).get_data_shape()[3:]) > 1:
         raise DataError(f"{path} has several volumes, but an atlas must be one image of labels.")
-    labels = labels.with_data(labels.data.reshape(labels.grid.shape, order="F"))
+    labels = load_anatomical(path)
     values = np.unique(labels.data[labels.data != 0])
     if (np.abs(values - np.rint(values)) > 0.01).any():
         raise DataError(
@@ -124,7 +123,7 @@ def _from_image(name: str, path: Path, table_path: Path | None) -> Atlas:
         regions = Regions(tuple(f"Region_{n}" for n in indices), (None,) * len(indices))
     else:
         indices, regions = _listed(table_path)
-        # Tables may list fewer labels than the image has, but one that counts from 0 shifts them all.
+        # A table may list fewer labels than the image has; one that counts from 0 shifts them all.
         if not set(indices) & set(present) or [n + 1 for n in [0, *sorted(indices)]] == present:
             raise DataError(
                 f"The index column of {table_path} does not match the labels of {path.name}, "

@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from evensite.dataset.bids import Participant, Scan, derivative_path
 from evensite.dataset.files import reading, write_text
-from evensite.dataset.images import choose_affine, read_header, stored_volumes
+from evensite.dataset.images import placed, read_header, scaled, stored_volumes
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
@@ -37,14 +37,9 @@ class Run:
         self, start: int = 0, stop: int | None = None, step: int = 1
     ) -> Iterator[NDArray[np.float32]]:
         """Scaled 3D volumes, with 0 for NaN and infinity."""
-        slope, intercept = self.header.get_slope_inter()
         for stored in islice(stored_volumes(self.scan.path, self.header), start, stop, step):
-            volume = Volume(stored, self.stored_affine).canonical().data.astype(np.float32, "C")
-            if slope is not None and (slope, intercept) != (1, 0):
-                volume = volume * np.float32(slope) + np.float32(intercept)
-            if stored.dtype.kind == "f":
-                volume[~np.isfinite(volume)] = 0
-            yield volume
+            volume = Volume(scaled(stored, self.header), self.stored_affine)
+            yield np.ascontiguousarray(volume.canonical().data)
 
     def slice_delays(self) -> NDArray[np.float64] | None:
         """When each slice was read, in repetition times, shaped to broadcast over a volume."""
@@ -80,10 +75,7 @@ def open_run(scan: Scan) -> Run:
     length = math.prod(shape[3:])
     if length < 2:
         raise DataError(f"{scan.path} holds a single volume, not a time series.")
-    try:
-        affine = choose_affine(header)
-    except DataError as error:
-        raise DataError(f"{scan.path} cannot be placed in space: {error}.") from error
+    affine = placed(header, scan.path)
     grid = Volume(np.broadcast_to(0, shape[:3]), affine).canonical().grid
     seconds, notes = _repetition_time(scan, header)
     return Run(scan, header, affine, grid, length, seconds, notes)
@@ -99,7 +91,7 @@ def _repetition_time(scan: Scan, header: Nifti1Header) -> tuple[float, tuple[str
         # Writers that know no repetition time leave a 1 there.
         if unit is None or step == 1 or not 0.01 < in_header <= LONGEST_REPETITION_TIME:
             raise DataError(
-                f"{scan.path} has no repetition time: add RepetitionTime, in seconds, to its sidecar."
+                f"{scan.path} has no repetition time: add RepetitionTime (seconds) to its sidecar."
             )
         return in_header, (
             f"No sidecar gives RepetitionTime; the header's {in_header:g} s is used.",

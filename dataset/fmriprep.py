@@ -29,7 +29,7 @@ class Confounds:
 
 
 def preprocessed_runs(participant: Participant) -> list[Scan]:
-    """One image for each run: in an MNI space if there is one, and at 1 mm only if there is no other."""
+    """One image for each run: in an MNI space if it has one, and at 1 mm only if it must be."""
 
     def preference(scan: Scan) -> tuple[int, bool, str]:
         spaces = [*TO_TEMPLATE, scan.entities.get("space")]

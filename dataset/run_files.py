@@ -21,6 +21,8 @@ def save_confounds(
 ) -> Path:
     """A row for each volume of the input, as fMRIPrep has it. The `dropped` ones are n/a."""
     whole = {name: np.pad(v, (dropped, 0), constant_values=np.nan) for name, v in columns.items()}
+    rows = np.arange(max(map(len, whole.values())))
+    whole |= {f"non_steady_state_outlier{n:02}": 1.0 * (rows == n) for n in range(dropped)}
     return save_columns(whole, _path(out_dir, scan, "desc-confounds_timeseries.tsv"))
 
 

@@ -5,8 +5,10 @@ import io
 import numpy as np
 from PIL import Image
 
+from evensite.methods.imaging.bold_mask import brain_mask
 from evensite.methods.imaging.bold_registration import Placement
 from evensite.methods.imaging.region_signals import mask_on
+from evensite.methods.imaging.tissue_match import evened
 from evensite.methods.imaging.volume import Volume
 from evensite.reports.slices import BLUE, RED, Plane, mosaic, outline, slice_view
 
@@ -16,16 +18,15 @@ _PLANES: tuple[Plane, ...] = ("axial", "coronal", "sagittal")
 def registration_picture(mean: Volume, placement: Placement) -> bytes:
     """A PNG of the mean volume under the white matter's outline (red) and the brain's (blue).
 
-    Only the voxels inside the brain are drawn, so it shows no face.
+    Its shading is evened out. Only the voxels inside the brain are drawn, so it shows no face.
     """
     brain, white = placement.placed(placement.brain), placement.placed(placement.tissues[2])
     inside = mean.with_data(mask_on(brain, mean.grid))
-    shown = mean.with_data(mean.data * inside.data)
-    low, high = np.percentile(mean.data[inside.data], [1, 99])
+    shown = mean.with_data(evened(mean, brain_mask(mean), 10.0).data * inside.data)
     rows = []
     for plane in _PLANES:
         view = slice_view(shown, plane, 6, around=inside, margin=4, pixel=0.7)
-        picture = outline(mosaic(shown, view, (low, high)), brain, view, BLUE)
+        picture = outline(mosaic(shown, view, (0.5, 1.35)), brain, view, BLUE)
         rows.append(outline(picture, white, view, RED))
     width = max(row.shape[1] for row in rows)
     gaps = [width - row.shape[1] for row in rows]

@@ -8,20 +8,32 @@ import numpy as np
 from nibabel.affines import apply_affine, from_matvec
 from numpy.typing import NDArray
 
-from evensite.methods.assets.templates import icbm_template
+from evensite.methods.assets.brain_template import tissue_priors
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomy import AnatomicalFit, MniTransform
 from evensite.methods.imaging.bold_mask import brain_mask
 from evensite.methods.imaging.boundary import fit_boundary, white_matter_boundary
-from evensite.methods.imaging.morphology import bounding_box, cropped, filled
 from evensite.methods.imaging.motion import Doubles, rigid_matrix
 from evensite.methods.imaging.pose_search import AFFINE, RIGID, distance
-from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.tissue_match import Match, matches
 from evensite.methods.imaging.volume import Volume
 
-LEAST_AGREEMENT = {RIGID: 0.4, AFFINE: 0.3}
 LARGEST_REFINEMENT_MM = 3.0
+
+
+@dataclass(frozen=True)
+class _Target:
+    """What a run is registered to, the scale in mm at which they are compared, and the bar."""
+
+    name: str
+    freedom: int
+    detail_mm: float
+    least_agreement: float
+
+
+# A run shares single folds with its own T1w and with no other; with the template, only large ones.
+_HEAD = _Target("T1w", RIGID, 3.0, 0.25)
+_TEMPLATE = _Target("template", AFFINE, 6.0, 0.3)
 
 
 @dataclass(frozen=True, eq=False)
@@ -56,7 +68,7 @@ class Placement:
 
 def register_to_head(mean: Volume, fit: AnatomicalFit) -> Placement:
     """Match tissue maps rigidly, then refine by the white matter's boundary if that holds up."""
-    pose, detail = _search(mean, fit.tissues, RIGID, "T1w")
+    pose, _, detail = _search(mean, fit.tissues, _HEAD)
     refined = fit_boundary(mean, white_matter_boundary(fit.wm), pose)
     moved = distance(pose, refined, detail.points)
     agreement = detail.agreement(refined)
@@ -71,42 +83,45 @@ def register_to_head(mean: Volume, fit: AnatomicalFit) -> Placement:
 
 def register_to_template(mean: Volume) -> Placement:
     """Match the template's tissue maps by an affine transform, for a run without a T1w."""
-    tissues = template_tissues()
-    pose, detail = _search(mean, tissues, AFFINE, "template")
-    return Placement(tissues, None, pose, "template", detail.agreement(pose))
-
-
-def template_tissues() -> tuple[Volume, Volume, Volume]:
-    """The ICBM152's CSF, grey and white matter at 2 mm. CSF is the rest of its brain."""
-    brain = icbm_template("t1")
-    brain = brain.with_data(filled(brain.data > 0))
-    box = bounding_box(brain.data, margin=4)
-    inside, grey, white = (
-        downsample(cropped(image.with_data(image.data * brain.data), box), 2.0)
-        for image in (brain, icbm_template("gm"), icbm_template("wm"))
-    )
-    return inside.with_data((inside.data - grey.data - white.data).clip(0)), grey, white
+    priors = tissue_priors(2.0)
+    csf, grey, white = (priors.with_data(priors.data[..., n]) for n in range(3))
+    tissues = (csf, grey, white)
+    pose, outline, detail = _search(mean, tissues, _TEMPLATE)
+    agreement = detail.agreement(pose)
+    # A brain stored back to front or upside down still passes for one, but its mirror image wins.
+    for axis in (1, 2):
+        mirror = np.eye(4)
+        mirror[axis, [axis, 3]] = -1, 2 * outline.points[:, axis].mean()
+        if detail.agreement(_fit(outline, detail, pose @ mirror, AFFINE)) > agreement:
+            raise ExcludedError(
+                "Registration to the template failed: the run's mirror image fits it better. "
+                "Check the orientation in its header."
+            )
+    return Placement(tissues, None, pose, "template", agreement)
 
 
 def _search(
-    mean: Volume, tissues: tuple[Volume, ...], freedom: int, target: str
-) -> tuple[Doubles, Match]:
-    """The first pose, from one start after another, that passes the check."""
+    mean: Volume, tissues: tuple[Volume, ...], target: _Target
+) -> tuple[Doubles, Match, Match]:
+    """The first pose, from one start after another, that passes the check; and the matches."""
     mask = brain_mask(mean)
-    outline, detail = matches(mean, mask, tissues)
+    outline, detail = matches(mean, mask, tissues, target.detail_mm)
     best = 0.0
     for start in _starts(mean, mask, outline):
-        pose = outline.refine(outline.refine(start, RIGID), freedom)
-        pose = detail.refine(pose, freedom)
-        agreement = detail.agreement(pose)
-        if agreement >= LEAST_AGREEMENT[freedom]:
-            return pose, detail
-        best = max(best, agreement)
+        pose = _fit(outline, detail, start, target.freedom)
+        best = max(best, detail.agreement(pose))
+        if best >= target.least_agreement:
+            return pose, outline, detail
     raise ExcludedError(
-        f"Registration to the {target} failed: the run agrees with its tissue maps at "
-        f"r = {best:.2f}, under the least of {LEAST_AGREEMENT[freedom]}. Check that the run shows "
+        f"Registration to the {target.name} failed: the run agrees with its tissue maps at "
+        f"r = {best:.2f}, under the least of {target.least_agreement}. Check that the run shows "
         "this participant's brain, and that its orientation and voxel size are right."
     )
+
+
+def _fit(outline: Match, detail: Match, start: Doubles, freedom: int) -> Doubles:
+    # The second pass takes in the points that the first has brought into view.
+    return detail.refine(outline.refine(outline.refine(start, RIGID), freedom), freedom)
 
 
 def _starts(mean: Volume, mask: NDArray[np.bool_], outline: Match) -> Iterator[Doubles]:

@@ -6,13 +6,18 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from evensite.methods.imaging.bold_mask import brain_mask
 from evensite.methods.imaging.motion import Doubles
 from evensite.methods.imaging.pose_search import SmoothImage, best_pose
+from evensite.methods.imaging.separable import smoothed
 from evensite.methods.imaging.splines import Floats
+from evensite.methods.imaging.tissue_match import inner_detail
 from evensite.methods.imaging.volume import Volume
 
 _POINTS = 16_000
-_SLOPE = 0.5
+_DETAIL_MM = 6.0
+# The paper's 0.5 saturates at most points, and leaves the fit to the few with little contrast.
+_SLOPE = 0.1
 # Blur of the BOLD image and distance from the boundary in mm, and every how-manyth point is used.
 _LEVELS = ((5.0, 5.0, 4), (2.5, 3.0, 4), (0.0, 2.0, 1))
 
@@ -27,8 +32,7 @@ class Boundary:
 
 def white_matter_boundary(white_matter: Volume) -> Boundary:
     """Points where the white matter's probability crosses one half."""
-    spacing = np.asarray(white_matter.spacing)
-    smooth = ndimage.gaussian_filter(white_matter.data.astype(np.float32), 0.8 / spacing)
+    smooth = smoothed(white_matter, 0.8)
     inside = smooth > 0.5
     crossings = []
     for axis, step in enumerate(np.eye(3, dtype=int)):
@@ -48,7 +52,7 @@ def white_matter_boundary(white_matter: Volume) -> Boundary:
 
 
 def boundary_cost(values: Floats) -> tuple[float, Floats]:
-    """The mean of 1 - tanh(Q / 2), Q being the percent by which grey exceeds white matter.
+    """The mean of 1 - tanh(slope Q), Q being the percent by which grey exceeds white matter.
 
     `values` holds the samples outside the boundary, then those inside it. Also returns the
     derivative by each.
@@ -62,11 +66,10 @@ def boundary_cost(values: Floats) -> tuple[float, Floats]:
 
 def fit_boundary(mean: Volume, boundary: Boundary, start: Doubles) -> Doubles:
     """The rigid pose, from mm of the T1w to mm of the BOLD image `mean`, found from `start`."""
-    # A floor keeps the percent contrast of empty space at zero.
-    floored = mean.with_data(np.maximum(mean.data / np.percentile(mean.data, 98), 0.1))
+    detail = inner_detail(mean, brain_mask(mean), _DETAIL_MM)
     pose = start
     for blur, reach, stride in _LEVELS:
-        image = SmoothImage.of(floored, blur)
+        image = SmoothImage.of(detail, blur)
         points, normals = boundary.points[::stride], boundary.normals[::stride]
         outside, inside = points + reach * normals, points - reach * normals
         seen = image.sees(outside, pose) & image.sees(inside, pose)

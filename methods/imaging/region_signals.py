@@ -19,8 +19,8 @@ from evensite.methods.imaging.bold_registration import Placement
 from evensite.methods.imaging.morphology import Mask, eroded
 from evensite.methods.imaging.motion import Doubles
 from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.separable import smoothed
 from evensite.methods.imaging.splines import Floats
-from evensite.methods.imaging.tissue_match import blurred
 from evensite.methods.imaging.volume import Grid, Volume
 
 SIGNAL_SHARE = 0.25
@@ -104,7 +104,7 @@ def tissue_masks(placement: Placement, covered: Volume) -> dict[str, Mask]:
     blur = 0.5 * float(covered.spacing.mean()) + (0.0 if placement.transform else 1.0)
 
     def purest(mask: Mask, least: float) -> Mask:
-        smooth = placement.placed(brain.with_data(blurred(brain.with_data(mask), blur)))
+        smooth = placement.placed(brain.with_data(smoothed(brain.with_data(mask), blur)))
         purity = resample(smooth, covered.grid).data * covered.data
         enough = np.partition(purity, -_FEWEST_VOXELS, axis=None)[-_FEWEST_VOXELS]
         return np.asarray(purity >= max(min(least, enough), 0.5))
@@ -118,7 +118,7 @@ def tissue_masks(placement: Placement, covered: Volume) -> dict[str, Mask]:
 
 @dataclass(frozen=True, eq=False)
 class Signals:
-    """With volumes as rows: the means of all operators' regions, and each mask's mean and voxels."""
+    """With volumes as rows: all the operators' region means, and each mask's mean and voxels."""
 
     regions: Doubles
     means: dict[str, Doubles]
