@@ -30,6 +30,13 @@ def missing_details(scans: pd.DataFrame, covariates: Sequence[str]) -> "pd.Serie
     return pd.Series(reasons, index=lacking.index, dtype="str")
 
 
+def session_numbers(scans: pd.DataFrame) -> "pd.Series[str]":
+    """'1' for each participant's first session by label, and so on; ses-2 comes before ses-10."""
+    padded = scans["session"].str.replace(r"\d+", lambda digits: digits[0].zfill(20), regex=True)
+    ordered = scans.loc[padded.sort_values().index]
+    return (ordered.groupby("participant_id").cumcount() + 1).astype(str).reindex(scans.index)
+
+
 def poorly_covered(present: Mask) -> Mask:
     """The scans with far fewer regions than the median scan; `present` is scans x regions."""
     counts = present.sum(axis=1)
@@ -57,6 +64,7 @@ def obstacle_to_harmonizing(scans: pd.DataFrame, covariates: Sequence[str]) -> s
     if sizes.min() < FEWEST_SCANS:
         return f"fewer than two sites have {FEWEST_SCANS} participants or more"
     kept = scans[list(covariates)]
+    # Categories count for three terms at most, so that an identifier gets its own error below.
     n_terms = len(sizes) + sum(
         int(column.nunique() > 1) if column.dtype.kind == "f" else min(column.nunique() - 1, 3)
         for _, column in kept.items()

@@ -153,9 +153,7 @@ class GroupResult:
         grouped = measures.groupby(keys, sort=False)["n_regions_filled"]
         averaged["n_regions_filled"] = grouped.max().to_numpy()
         averaged.insert(len(averaged.columns) - 1, "n_sessions", grouped.size().to_numpy())
-        return averaged, one_row_per_participant(
-            scans.assign(**measures[KEYS].to_dict("series")), keys
-        )
+        return averaged, one_row_per_participant(scans.join(measures[KEYS]), keys)
 
     @staticmethod
     def _stacked(sessions: Sequence[SessionResult]) -> tuple[pd.DataFrame, pd.DataFrame]:
@@ -166,7 +164,7 @@ class GroupResult:
             [result.measures[stage].assign(**result.keys, stage=stage) for result, stage in stages],
             ignore_index=True,
         )
-        measures["participant_id"] = scans["participant_id"]
+        measures[["participant_id", "session"]] = scans[["participant_id", "session"]]
         first = ["participant_id", "task", "session", "atlas", "measure", "stage", *PAPER_METRICS]
         measures = measures.reindex(columns=list(dict.fromkeys([*first, *measures.columns])))
         measures["n_regions_filled"] = scans["n_regions_missing"].astype(int)

@@ -41,7 +41,7 @@ def save_edges(
     """Write arrays over the edges of `regions`, with the labels of their rows and columns."""
     labels: dict[str, NDArray[np.generic]] = {
         name: scans[name].to_numpy(dtype=str)
-        for name in ("participant_id", "site")
+        for name in ("participant_id", "session", "site")
         if name in scans
     }
     pairs = np.column_stack(np.triu_indices(len(regions), 1))

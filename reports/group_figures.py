@@ -152,7 +152,8 @@ def _boxes(
     Three collections in all: Matplotlib's own box plot is slow with many sites.
     """
     by_site = {str(site): own.to_numpy() for site, own in values.dropna().groupby(sites)}
-    boxes, lines, outside = [], [], []
+    boxes, outside = [], []
+    lines: list[list[tuple[float, float]]] = []
     for x, own in enumerate(by_site.values()):
         low, median, high = np.quantile(own, [0.25, 0.5, 0.75])
         near = np.abs(own - (low + high) / 2) <= 2.000001 * (high - low)
@@ -193,11 +194,10 @@ def _dots(axis: Axes, x: Any, y: Any, sites: "pd.Series[str]", colours: Colours)
 def _components(
     axis: Axes, components: Components, other: int, sites: "pd.Series[str]", colours: Colours
 ) -> None:
-    shown = (other - 1, other)
-    _dots(axis, *components.scores[:, shown].T, sites, colours)
+    _dots(axis, components.scores[:, other - 1], components.scores[:, other], sites, colours)
     x, y = (
         f"PC {k + 1} ({components.explained[k]:.0%}){' *' if components.q[k] < ALPHA else ''}"
-        for k in shown
+        for k in (other - 1, other)
     )
     axis.set(xlabel=x, ylabel=y)
 

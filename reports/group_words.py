@@ -16,6 +16,8 @@ from evensite.methods.harmonize.scans import listed
 STAGES = {"raw": "Before", "harmonized": "After", SITE_ADJUSTED: "Raw, given site"}
 # Below this, a site's test has too little power for silence to be good news.
 SMALL_SITE = 10
+# Up to this share of edges may keep a site effect without a warning.
+FEW_EDGES = 0.01
 _VARIABLES = {
     "mean_fd": "mean FD",
     "degrees_of_freedom": "degrees of freedom",
@@ -51,7 +53,7 @@ def combination(result: GroupResult, row: Any) -> str:
 
 def conclusions(result: GroupResult) -> list[Finding]:
     """What a reader who stops after the first screen should know."""
-    parts = (_edges, _network_measures, _biology, _decoding, _balance, _motion)
+    parts = (_obstacles, _edges, _network_measures, _biology, _decoding, _balance, _motion)
     return [finding for part in parts for finding in part(result)]
 
 
@@ -70,39 +72,51 @@ def _percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
 
 
-def _edges(result: GroupResult) -> Iterator[Finding]:
-    for obstacle in dict.fromkeys(s.obstacle for s in result.sessions if s.obstacle):
-        own = [combination(result, s) for s in result.sessions if s.obstacle == obstacle]
-        some = "" if len(own) == len(result.sessions) else f" This concerns {'; '.join(own[:6])}."
-        headline = "Some sessions were not harmonized." if some else "Nothing was harmonized."
-        yield Finding("warning", headline, f"The reason: {obstacle}.{some}")
-    done = [session for session in result.sessions if not session.obstacle]
-    shares = pd.DataFrame(
-        [{stage: e.n_significant / len(e.q) for stage, e in s.edges.items()} for s in done]
-    ).dropna()
-    if shares.empty:
+def _obstacles(result: GroupResult) -> Iterator[Finding]:
+    left = [session for session in result.sessions if session.obstacle]
+    if not left:
         return
-    top = done[int(shares["raw"].idxmax())]
-    before, after = top.edges["raw"], top.edges["harmonized"]
-    detail = (
-        f"{_span(shares['raw']).capitalize()} of the connections differed between sites before, "
-        f"and {_span(shares['harmonized'])} after. The most affected was "
-        f"{combination(result, top)}: {before.n_significant:,.0f} of {len(before.q):,} before, "
-        f"{after.n_significant:,.0f} after."
+    reasons = list(dict.fromkeys(session.obstacle for session in left))
+    detail = f"The reason: {listed(reasons, 3)}."
+    if len({session.session for session in left}) > 1:
+        detail += (
+            " Sessions are analysed apart, by label; --sessions-by-order matches them by order."
+        )
+    if len(left) == len(result.sessions):
+        yield Finding("warning", "Nothing was harmonized.", detail)
+        return
+    where = dict.fromkeys(" ".join(filter(None, (s.task, s.session, s.atlas))) for s in left)
+    yield Finding("warning", "Some sessions were not harmonized.", f"{listed([*where])}. {detail}")
+
+
+def _edges(result: GroupResult) -> Iterator[Finding]:
+    table = result.site_effects.dropna(subset="n_significant")
+    after = table[table["stage"] == "harmonized"]
+    if after.empty:
+        return
+    before = table.loc[after.index - 1]  # a session's raw row comes just before
+    was, now, residual, spread = (
+        rows[f"n_significant{test}"].astype(float) / rows["n_edges"]
+        for rows, test in ((before, ""), (after, ""), (after, "_adjusted"), (after, "_variance"))
     )
-    if shares["harmonized"].max() > 0.01:
+    top, top_after = (rows.iloc[int(was.argmax())] for rows in (before, after))
+    detail = (
+        f"{_span(was).capitalize()} of the connections differed between sites before, and "
+        f"{_span(now)} after. The most affected was {combination(result, top)}: "
+        f"{top['n_significant']:,} of {top['n_edges']:,} before, {top_after['n_significant']:,} after."
+    )
+    if now.max() > FEW_EDGES and result.covariates:
+        detail += f" Allowing for {_and(result.covariates)}, {_span(residual)} still differ."
+    if residual.max() > FEW_EDGES:
         yield Finding("warning", "Sites still differ after harmonization.", detail)
-    elif shares["raw"].max() > 0:
+    elif was.max() > 0:
         yield Finding("good", "Harmonization removed the site effects on connections.", detail)
     else:
-        small = top.scans["site"].value_counts().median() < SMALL_SITE
+        small = result.people["site"].value_counts().median() < SMALL_SITE
         detail = "Sites this small give the test little power. " if small else ""
-        detail += f"After harmonization, {_span(shares['harmonized'])} of the connections differ."
+        detail += f"After harmonization, {_span(now)} of the connections differ."
         yield Finding("note", "No single connection differed between sites.", detail)
-    spread = pd.Series(
-        [s.edges["harmonized"].n_significant_variance / len(s.edges["raw"].q) for s in done]
-    )
-    if spread.max() > 0.01:
+    if spread.max() > FEW_EDGES:
         detail = f"After harmonization, {_span(spread)} of the connections differ in variance."
         yield Finding("warning", "Sites still differ in spread.", detail)
 
@@ -112,14 +126,15 @@ def _network_measures(result: GroupResult) -> Iterator[Finding]:
     if tests.empty or not (tests["stage"] == "harmonized").any():
         return
     tests = tests.assign(differs=tests["q_adjusted"] < ALPHA)
-    paper = tests[tests["family"] == "paper"].groupby("stage")["differs"].agg(["sum", "size"])
-    further = tests[tests["family"] == "further"].groupby("stage")["differs"].agg(["sum", "size"])
+    main, further = (
+        {stage: own["differs"] for stage, own in tests[tests["family"] == name].groupby("stage")}
+        for name in ("paper", "further")
+    )
     given = f"Allowing for {_and(result.covariates)}, " if result.covariates else "In all, "
     detail = (
-        f"{given}{paper.at['raw', 'sum']} of the {paper.at['raw', 'size']} main network measures "
-        f"differed between sites before, and {paper.at['harmonized', 'sum']} after. Of the "
-        f"{further.at['raw', 'size']} further ones, {further.at['raw', 'sum']} did before and "
-        f"{further.at['harmonized', 'sum']} after."
+        f"{given}{main['raw'].sum()} of the {len(main['raw'])} main network measures differed "
+        f"between sites before, and {main['harmonized'].sum()} after. Of the {len(further['raw'])} "
+        f"further ones, {further['raw'].sum()} did before and {further['harmonized'].sum()} after."
     )
     spread = tests["q_variance"][tests["stage"] == "harmonized"] < ALPHA
     if spread.any():

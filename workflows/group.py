@@ -18,6 +18,7 @@ from evensite.dataset.tables import write_table
 from evensite.methods.errors import NothingMatchedError
 from evensite.reports.group import render_group
 from evensite.workflows.group_cohorts import Cohort, form_cohorts, read_roster
+from evensite.workflows.group_defacing import run_group_defacing
 from evensite.workflows.group_quality import run_group_quality
 from evensite.workflows.group_sessions import CohortRun
 from evensite.workflows.group_settings import GroupSettings
@@ -52,6 +53,7 @@ def run_group(
     roster = read_roster(context, settings, participants)
     cohorts = form_cohorts(context, settings, roster, matrices)
     written = run_group_quality(context, participants, roster.visits)
+    written += run_group_defacing(context, participants, roster.visits)
 
     # The dear steps release the GIL. One BLAS thread each makes results independent of `nprocs`.
     pool = ThreadPoolExecutor(nprocs, initializer=announce.set, initargs=(announce.get(),))

@@ -12,6 +12,7 @@ from evensite.analysis.cohort import (
     missing_details,
     obstacle_to_harmonizing,
     poorly_covered,
+    session_numbers,
 )
 from evensite.analysis.group_results import RUN_FACTS
 from evensite.analysis.network_effects import can_correlate
@@ -42,10 +43,10 @@ class Roster:
 class Cohort:
     """One task in one atlas.
 
-    `scans` has a row per visit that is analysed, and `excluded` one per visit that is not, with a
-    `reason`. `regions` is indexed by name, with `network`, `share_missing` and `used`. `files` are
-    the runs of each participant, session and measure; `obstacles` say, by session, why there is no
-    harmonization.
+    `scans` has a row per visit that is analysed, whose `wave` names the session that it is analysed
+    in, and `excluded` one per visit that is not, with a `reason`. `regions` is indexed by name,
+    with `network`, `share_missing` and `used`. `files` are the runs of each participant, session
+    and measure. `obstacles` say, by wave, why there is no harmonization.
     """
 
     task: str
@@ -112,18 +113,19 @@ def _cohort(
     # A visit's runs, regions and motion are the same under every measure.
     runs = {(participant, session): own for (participant, session, _), own in files.items()}
     scans = _with_run_facts(roster.visits, runs)
-    present = np.array([_present(own, names) for own in runs.values()])
+    scans["wave"] = session_numbers(scans) if settings.sessions_by_order else scans["session"]
+    present: Mask = np.array([_present(own, names) for own in runs.values()])
 
     # Each rule sees only the scans that passed the rules before it.
     reasons = missing_details(scans, roster.covariates).reindex(scans.index)
-    other = reasons.isna() & ~present.any(axis=1)
+    other = reasons.isna() & (present.sum(axis=1) == 0)
     reasons[other] = f"Its regions are not the {len(names)} that most {atlas} matrices have."
     for measure in sorted({file.measure for file in matrices}):
         lacking = np.array([(*visit, measure) not in files for visit in runs])
-        reasons[reasons.isna() & lacking] = f"It has no {measure} matrix, as the others do."
+        reasons[reasons.isna() & lacking] = f"Unlike others, it has no {measure} matrix."
     if len(left := scans.index[reasons.isna()]):
         reasons[left[poorly_covered(present[left])]] = "Far fewer regions have a signal than usual."
-    for _, session_scans in scans[reasons.isna()].groupby("session"):
+    for _, session_scans in scans[reasons.isna()].groupby("wave"):
         alone = session_scans.index[alone_at_site(session_scans)]
         reasons[alone] = "The only participant at its site, which cannot be harmonized."
 
@@ -142,7 +144,7 @@ def _cohort(
     )
     obstacles = {
         str(session): _obstacle(own, roster, settings, int(used.sum()), f"{atlas}, task {task}")
-        for session, own in scans.groupby("session")
+        for session, own in scans.groupby("wave")
     }
     return Cohort(task, atlas, scans, excluded, regions, dict(files), obstacles)
 
@@ -177,7 +179,7 @@ def _present(runs: Sequence[MatrixFile], names: tuple[str, ...]) -> Mask:
 def _obstacle(
     scans: pd.DataFrame, roster: Roster, settings: GroupSettings, n_regions: int, where: str
 ) -> str | None:
-    if session := scans["session"].iloc[0]:
+    if session := scans["wave"].iloc[0]:
         where += f", session {session}"
     if len(scans) * n_regions * (n_regions - 1) // 2 > MOST_VALUES:
         raise DataError(

@@ -23,7 +23,7 @@ from evensite.methods.connectome.graphs import Labels, find_modules
 from evensite.methods.connectome.measures import MEASURES, to_matrix
 from evensite.methods.harmonize import METHODS, ComBat, HarmonizationWarning
 from evensite.methods.harmonize.scans import Floats, Mask
-from evensite.workflows.group_cohorts import Cohort
+from evensite.workflows.group_cohorts import VISIT, Cohort
 from evensite.workflows.group_settings import GroupSettings
 from evensite.workflows.jobs import Context
 
@@ -49,7 +49,7 @@ class CohortRun:
     def analyse(self) -> list[SessionResult]:
         results = []
         # The largest session comes first, since its mean matrix gives the modules of all.
-        sessions = self.cohort.scans["session"].value_counts().index
+        sessions = self.cohort.scans["wave"].value_counts().index
         present = {measure for _, _, measure in self.cohort.files}
         for measure in filter(present.__contains__, MEASURES):
             own = (self._session(session, measure) for session in sessions)
@@ -68,8 +68,8 @@ class CohortRun:
     def _session(self, session: str, measure: str) -> SessionResult:
         cohort, seed = self.cohort, self.context.seed
         keys = {"task": cohort.task, "session": session, "atlas": cohort.atlas, "measure": measure}
-        scans = cohort.scans[cohort.scans["session"] == session].reset_index(drop=True)
-        runs = [cohort.files[who, session, measure] for who in scans["participant_id"]]
+        scans = cohort.scans[cohort.scans["wave"] == session].reset_index(drop=True)
+        runs = [cohort.files[who, label, measure] for who, label in scans[VISIT].to_numpy()]
         log.info(
             "Analysing %d participants: %s", len(scans), ", ".join(filter(None, keys.values()))
         )
@@ -77,19 +77,9 @@ class CohortRun:
         raw = load_edges(runs, regions)
         names = [f"{one} - {other}" for i, one in enumerate(regions) for other in regions[i + 1 :]]
         stages: dict[str, Floats] = {"raw": raw}
-        harmonizers: dict[str, ComBat | None] = {"raw": None}
         model = None
         if not (obstacle := cohort.obstacles[session]):
-            method = partial(
-                METHODS[self.settings.method], reference_site=self.settings.reference_site
-            )
-            model, harmonizers["harmonized"] = method(), method()
-            with warnings.catch_warnings(action="ignore", category=HarmonizationWarning):
-                stages["harmonized"] = model.fit_transform(
-                    pd.DataFrame(raw, columns=names, copy=False),
-                    sites=scans["site"],
-                    covariates=scans[list(self.covariates)],
-                )
+            model, stages["harmonized"] = self._harmonize(raw, names, scans)
 
         effects = {
             stage: self.pool.submit(edge_effects, edges, scans, self.covariates, seed)
@@ -97,7 +87,7 @@ class CohortRun:
         }
         decoding = {
             stage: self.pool.submit(site_decoding, raw, scans, self.covariates, harmonizer, seed)
-            for stage, harmonizer in harmonizers.items()
+            for stage, harmonizer in zip(stages, (None, model), strict=False)
         }
         if measure not in self.modules:
             self.modules[measure] = find_modules(to_matrix(column_means(raw).astype(float)), seed)
@@ -125,6 +115,18 @@ class CohortRun:
             notes=model.notes_ if model else (),
         )
 
+    def _harmonize(
+        self, raw: Floats, names: Sequence[str], scans: pd.DataFrame
+    ) -> tuple[ComBat, Floats]:
+        model = METHODS[self.settings.method](reference_site=self.settings.reference_site)
+        # The warnings repeat the model's notes, which go into the report.
+        with warnings.catch_warnings(action="ignore", category=HarmonizationWarning):
+            return model, model.fit_transform(
+                pd.DataFrame(raw, columns=names, copy=False),
+                sites=scans["site"],
+                covariates=scans[list(self.covariates)],
+            )
+
     def _save(
         self,
         keys: Mapping[str, str],
@@ -138,7 +140,7 @@ class CohortRun:
         final = stages.get("harmonized", stages["raw"])
         matrices = self.pool.map(
             partial(self._save_matrix, keys, self.cohort.regions["used"].to_numpy()),
-            scans["participant_id"] if model else [],
+            scans[VISIT].to_numpy().tolist() if model else [],
             final,
         )
         nodes = self.used[["network"]].assign(module=self.modules[keys["measure"]] + 1)
@@ -150,12 +152,13 @@ class CohortRun:
         ]
 
     def _save_matrix(
-        self, keys: Mapping[str, str], used: Mask, participant: str, edges: Floats
+        self, keys: Mapping[str, str], used: Mask, visit: Sequence[str], edges: Floats
     ) -> Path:
         """A harmonized matrix at the atlas's full size, in the units of the participant's own."""
         inner = to_matrix(MEASURES[keys["measure"]].from_weights(edges.astype(float)), np.nan)
         np.fill_diagonal(inner, np.where(np.isnan(inner).all(axis=1), np.nan, 1))
         matrix = np.full((len(used), len(used)), np.nan)
         matrix[np.ix_(used, used)] = inner
-        path = harmonized_path(self.context.out_dir, participant, keys)
+        participant, session = visit
+        path = harmonized_path(self.context.out_dir, participant, {**keys, "session": session})
         return write_matrix(matrix, self.cohort.regions.index.tolist(), path)

@@ -16,6 +16,7 @@ class GroupSettings:
     reference_site: str | None = None
     correlate_with: tuple[str, ...] = ()
     max_missing: float = 0.1
+    sessions_by_order: bool = False
 
     def __post_init__(self) -> None:
         if self.method not in METHOD_NAMES:

@@ -50,6 +50,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         help="drop a region that has no signal in more than this share of scans "
         "(default: %(default)s)",
     )
+    group.add_argument(
+        "--sessions-by-order",
+        action="store_true",
+        help="analyse everyone's first session together, then the second, whatever their labels; "
+        "for sessions that are named by date or by site",
+    )
 
 
 def settings(args: argparse.Namespace) -> "GroupSettings":
@@ -62,4 +68,5 @@ def settings(args: argparse.Namespace) -> "GroupSettings":
         reference_site=args.reference_site,
         correlate_with=tuple(args.correlate_with or ()),
         max_missing=args.max_missing,
+        sessions_by_order=args.sessions_by_order,
     )

@@ -47,7 +47,8 @@ MEASURES = {
 
 def to_edges(matrix: Floats) -> Floats:
     """The upper triangle, row by row: regions x regions -> edges."""
-    return matrix[~np.tri(len(matrix), dtype=bool)]
+    edges: Floats = matrix[~np.tri(len(matrix), dtype=bool)]
+    return edges
 
 
 def to_matrix(edges: Floats, diagonal: float = 0.0) -> Floats:

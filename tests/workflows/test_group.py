@@ -11,6 +11,7 @@ from scipy import stats
 
 from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.connectomes import matrix_path, save_matrix
+from evensite.dataset.files import write_text
 from evensite.dataset.ledger import Ledger, Record
 from evensite.dataset.models import load_model
 from evensite.methods.assets.atlases import aal_regions
@@ -169,6 +170,37 @@ def test_runs_are_averaged_first_and_sessions_last(tmp_path, unpainted):
     found = study.read("network_measures").set_index(keys)["global_efficiency"]
     pd.testing.assert_series_equal(found.sort_index(), mean)
     assert "Some sessions were not harmonized" in study.page
+
+
+def test_sessions_named_by_site_are_matched_by_order(tmp_path, unpainted):
+    study = Study(tmp_path, sessions=())
+    for row, site in enumerate(study.table["site"]):
+        for number in (2, 10):
+            study.add_run(row, f"{site}{number}")
+    study.run()
+    assert "Nothing was harmonized" in study.page and "--sessions-by-order" in study.page
+    study.run(sessions_by_order=True)
+    assert study.edges("ses-1")["session"].tolist() == ["A2"] * 8 + ["B2"] * 8
+    assert len(list(study.folder.glob("harmonized/sub-09/sub-09_ses-B10_*"))) == 1
+
+
+def test_a_travelling_participant_has_each_sessions_own_site(tmp_path, unpainted):
+    study = Study(tmp_path, sessions=("1", "2"))
+    for row, who in enumerate(study.table["participant_id"]):
+        path = study.context.bids_dir / who / f"{who}_sessions.tsv"
+        write_text(f"session_id\tsite\nses-2\t{'BA'[row // 8]}\n", path)
+    study.run()
+    assert study.edges("ses-2")["site"].tolist() == ["B"] * 8 + ["A"] * 8
+    assert study.read("demographics")["n"].tolist() == [16, 16]
+
+
+@pytest.mark.parametrize("method", ["combat-gam", "covbat", "covalign", "site-regression"])
+def test_other_harmonizers_remove_site_too(tmp_path, unpainted, method):
+    study = Study(tmp_path, per_site=20)
+    study.add_run(0, missing=[3])
+    study.run(method=method)
+    before, after = study.read("site_effects")["n_significant"]
+    assert before > 100 and after == 0
 
 
 def test_every_exclusion_is_listed(tmp_path, unpainted):
