@@ -102,7 +102,7 @@ def metric_site_tests(metrics: pd.DataFrame, scans: pd.DataFrame) -> pd.DataFram
 
 
 def clustered_correlations(metrics: pd.DataFrame) -> pd.DataFrame:
-    """Pearson's r between MRIQC's metrics, in the order of average-linkage clustering on 1 - |r|."""
+    """Pearson's r between MRIQC's metrics, ordered by average-linkage clustering on 1 - |r|."""
     standard = measured(metrics.loc[:, ~metrics.columns.str.endswith("_noface")])
     standard = standard.loc[:, standard.count() >= _FEWEST_FOR_CORRELATION]
     if standard.shape[1] < 2:
@@ -116,7 +116,7 @@ def clustered_correlations(metrics: pd.DataFrame) -> pd.DataFrame:
 def acquisition_differences(
     metrics: pd.DataFrame, scans: pd.DataFrame, sidecars: Mapping[str, Mapping[str, object]]
 ) -> pd.DataFrame:
-    """A row for each scan and parameter that departs from the usual one of its site and protocol."""
+    """A row for each scan and parameter that departs from the usual of its site and protocol."""
     settings = {
         name: {key: sidecars[name].get(key) for key in PARAMETERS} | _geometry(row)
         for name, row in zip(metrics.index, metrics.to_dict("records"), strict=True)

@@ -17,11 +17,3 @@ def findings_table(out_dir: Path, name: str) -> Path:
 
 def page(out_dir: Path) -> Path:
     return out_dir / "group" / "quality.html"
-
-
-def remove_others(out_dir: Path, written: list[Path]) -> None:
-    """Delete those of these files that an earlier run wrote and this one did not."""
-    tables = [metrics_table(out_dir, suffix) for suffix in SUFFIXES]
-    findings = [findings_table(out_dir, name) for name in FINDINGS]
-    for path in {*tables, *findings, page(out_dir)}.difference(written):
-        path.unlink(missing_ok=True)

@@ -1,5 +1,6 @@
 """The page of one BOLD run: its mean and SD, and its course in time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -61,8 +62,8 @@ def _pictures(run: CorrectedRun, visible: Visible) -> dict[str, str]:
         for data in (run.mean.data, run.sd.data, run.brain)
     )
     slices = int(brain.data.any(axis=(0, 1)).sum())
-    axial = slice_view(mean, "axial", max(1, min(18, slices)), around=brain)
-    sagittal = slice_view(mean, "sagittal", 6, around=brain)
+    axial = slice_view(mean, "axial", _spanning(slices, 25), around=brain)
+    sagittal = slice_view(mean, "sagittal", 8, around=brain, columns=4)
     bright = (0.0, percentile(run.mean.data[run.brain], 99.5))
     varying = (0.0, percentile(run.sd.data[run.brain], 99))
     pictures = {
@@ -71,14 +72,19 @@ def _pictures(run: CorrectedRun, visible: Visible) -> dict[str, str]:
         "sd": mosaic(sd, axial, varying, "viridis"),
     }
     if visible.why is None:
-        whole = slice_view(mean, "axial", min(12, run.brain.shape[2]), pixel=1.25)
+        whole = slice_view(mean, "axial", _spanning(run.brain.shape[2], 18), pixel=1.25)
         faint = (0.0, 0.15 * percentile(run.mean.data[run.brain], 50))
         pictures["background"] = mosaic(mean, whole, faint, "magma")
     return {key: picture_uri(picture) for key, picture in pictures.items()}
 
 
+def _spanning(slices: int, most: int) -> int:
+    """How many of `slices` to show, so that whole steps reach from the first to the last."""
+    return max(1, int((slices - 1) / math.ceil(slices / most) - 0.5))
+
+
 def _carpet(run: CorrectedRun) -> Picture:
-    """Power's plot: a row per sampled voxel, from the brain's edge inward, in SDs from its trend."""
+    """Power's plot: sampled voxels, from the brain's edge inward, in SDs from its trend."""
     depth = ndimage.distance_transform_edt(np.pad(run.brain, 1), run.mean.spacing)
     order = np.argsort(depth[1:-1, 1:-1, 1:-1][run.brain], kind="stable")
     rows = run.series[order[np.linspace(0, len(order) - 1, _CARPET_ROWS).astype(int)]].astype(float)

@@ -1,4 +1,4 @@
-"""The group quality report. Its plots are drawn by the browser, so thousands of scans stay light."""
+"""The group quality report. The browser draws its plots, so thousands of scans stay light."""
 
 import math
 from collections import Counter
@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
 from evensite.analysis.group_quality import QualitySummary
@@ -137,4 +138,8 @@ def _plots(section: Section, colours: dict[str, str], unknown: str) -> dict[str,
 
 
 def _short(values: "pd.Series[float]", digits: int) -> list[float | None]:
-    return [float(f"{v:.{digits}g}") if math.isfinite(v) else None for v in values.tolist()]
+    """Rounded to `digits` significant digits, to keep the page small."""
+    exact = values.to_numpy()
+    scale = 10 ** (digits - np.ceil(np.log10(np.abs(exact).clip(1e-15))))
+    rounded = np.rint(exact * scale) / scale
+    return [value if math.isfinite(value) else None for value in rounded.tolist()]

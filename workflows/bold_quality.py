@@ -28,7 +28,7 @@ from evensite.workflows.motion import motion_job
 
 
 def plan(context: Context, participant: Participant) -> list[Job]:
-    """A job for each magnitude image. Every echo is measured, with the motion of the leading one."""
+    """A job for each magnitude image. Every echo is measured, with the leading one's motion."""
     jobs = []
     for scan in filter(is_magnitude, participant.select("bold")):
         leading = leading_echo(participant, scan)

@@ -38,9 +38,7 @@ def run_group_quality(
         if present:
             absent = sorted(scan.name for scan in set(scans) - set(present) if is_magnitude(scan))
             sections.append(_section(out_dir, present, absent, sites))
-    written = _write(out_dir, sections) if sections else []
-    files.remove_others(out_dir, written)
-    return written
+    return _write(out_dir, sections) if sections else []
 
 
 def _section(

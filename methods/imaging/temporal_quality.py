@@ -45,7 +45,7 @@ def dummy_volumes(global_signal: Doubles) -> int:
 
 
 def dvars(series: Series) -> Dvars:
-    """The RMS change from the volume before (Power 2012), and its standardized forms (Nichols 2013).
+    """The RMS change from the volume before (Power 2012), and standardized forms (Nichols 2013).
 
     `std` divides it by the change that the voxels' SD and autocorrelation predict on average;
     `vstd` divides each voxel by its own prediction first. Flat voxels are left out.

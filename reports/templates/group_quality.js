@@ -97,7 +97,7 @@ function drawStrips(plot, data, metric) {
   return { place, find };
 }
 
-const LABELS = 125;
+const LABELS = 135;
 const cellSize = (plot, data) => Math.min(15, (plot.clientWidth - LABELS - 60) / data.clustered.length);
 const matrixHeight = (plot, data) => Math.max(cellSize(plot, data) * data.clustered.length + LABELS, 210);
 

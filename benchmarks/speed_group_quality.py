@@ -1,0 +1,61 @@
+"""The group tables and quality report, for ABIDE's T1w metrics and for 5,000 scans drawn from them.
+
+    python benchmarks/speed_group_quality.py [MRIQC_PYTHON]
+
+MRIQC's group table and page are timed on the same files, imports aside for both.
+"""
+
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from measure import DATA, Cost, call, report
+
+from evensite.dataset import group_quality
+from evensite.dataset.bids import Participant, Scan
+from evensite.dataset.files import write_json
+from evensite.dataset.quality import quality_path
+from evensite.workflows.group_quality import run_group_quality
+from evensite.workflows.jobs import Context
+
+PEER = """
+import sys, time
+from pathlib import Path
+from mriqc.reports.group import gen_html
+from mriqc.utils.misc import generate_tsv
+start, folder = time.process_time(), Path(sys.argv[1])
+gen_html(generate_tsv(folder, "T1w")[1], "T1w", out_file=folder / "mriqc.html")
+print(time.process_time() - start)
+"""
+
+
+def write_study(folder, count):
+    table = pd.read_csv(DATA / "tables/abide_iqms_rated.tsv", sep="\t")
+    table = table.iloc[np.arange(count) % len(table)]
+    participants = []
+    for number, values in enumerate(table.loc[:, "cjv":].replace(-1, np.nan).to_dict("records")):
+        relative = Path(f"sub-{number:04}/anat/sub-{number:04}_T1w.nii.gz")
+        scan = Scan(folder / relative, relative)
+        write_json({**values, "bids_meta": {}, "provenance": {}}, quality_path(folder, scan))
+        participants.append(Participant(scan.participant, (scan,)))
+    labels = [participant.label for participant in participants]
+    visits = pd.DataFrame({"participant_id": labels, "session": "", "site": table["site"].tolist()})
+    return Context(folder, "raw", folder, folder), participants, visits
+
+
+def measure(count, python):
+    with tempfile.TemporaryDirectory() as name:
+        study = write_study(Path(name), count)
+        ours, peer = call(lambda: run_group_quality(*study)), None
+        size = group_quality.page(Path(name)).stat().st_size / 1e6
+        if python:
+            peer = Cost(float(subprocess.check_output([python, "-c", PEER, name])), 0, 0)
+        report(f"{count} scans (page of {size:.1f} MB)", ours, peer, "MRIQC")
+
+
+if __name__ == "__main__":
+    for count in (1101, 5000):
+        measure(count, sys.argv[1] if sys.argv[1:] else None)
