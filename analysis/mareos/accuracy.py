@@ -31,14 +31,22 @@ def balanced_accuracy(response: ArrayLike, predicted: ArrayLike) -> float:
 
 
 def multisite_accuracy(
-    response: ArrayLike, predicted: ArrayLike, sites: ArrayLike, smallest_site: int = 10
+    response: ArrayLike,
+    predicted: ArrayLike,
+    sites: ArrayLike,
+    *,
+    firth: bool = False,
+    smallest_site: int = 10,
 ) -> float:
     """Balanced accuracy in percent, without what knowing the site alone would earn.
 
-    Sensitivity and specificity are each the intercept of a Firth logistic regression of hits on
-    sum-coded sites. That model is saturated, so the intercept is the mean over sites of the log
-    odds with half a hit and half a miss added. Sites under `smallest_site` rows are left out, and
-    so are sites with one class only, whose hits say nothing but the site.
+    It is the mean of the sites' own balanced accuracies, weighted by their precision. Sites under
+    `smallest_site` rows are left out, and so are sites with one response only.
+
+    `firth` gives the estimate of R's multisite.accuracy instead: sensitivity and specificity as
+    intercepts of Firth logistic regressions on sum-coded sites. Those models are saturated, so each
+    is a mean of log odds with half a hit and half a miss added. It stays well above 50% for a
+    prediction that is constant within each site, which is why it is not the default.
     """
     truth, hit = _hits(response, predicted)
     labels = np.asarray(sites).astype(str)
@@ -51,5 +59,9 @@ def multisite_accuracy(
     counts = counts[(sizes.sum(axis=1) >= smallest_site) & sizes.all(axis=1)]
     if not len(counts):
         raise DataError(f"No site has {smallest_site} rows or more and both responses")
-    log_odds = np.log((counts[..., 1] + 0.5) / (counts[..., 0] + 0.5))
-    return float(100 * expit(log_odds.mean(axis=0)).mean())
+    if firth:
+        log_odds = np.log((counts[..., 1] + 0.5) / (counts[..., 0] + 0.5))
+        return float(100 * expit(log_odds.mean(axis=0)).mean())
+    sizes = counts.sum(axis=2)
+    by_site = (counts[..., 1] / sizes).mean(axis=1)
+    return float(100 * np.average(by_site, weights=1 / (1 / sizes).sum(axis=1)))

@@ -204,7 +204,7 @@ def _is_selected(dataset: Dataset, recipe: Recipe) -> bool:
             continue
         predicted = _logistic_predictions(dataset, pairs)
         raw = balanced_accuracy(dataset.response, predicted)
-        corrected = multisite_accuracy(dataset.response, predicted, dataset.sites)
+        corrected = multisite_accuracy(dataset.response, predicted, dataset.sites, firth=True)
         expected = 50 if dataset.site_only else raw
         if abs(raw - wanted) > _ACCURACY_TOLERANCE:
             return False
