@@ -11,7 +11,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
+from numpy.typing import ArrayLike, NDArray
 from sklearn.base import clone
 from sklearn.ensemble import ExtraTreesClassifier
 from sklearn.linear_model import RidgeClassifier
@@ -23,7 +23,9 @@ from sklearn.svm import SVC
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import HarmonizationWarning, Harmonizer
 from evensite.methods.harmonize.base import FEWEST_SCANS
-from evensite.methods.harmonize.scans import Floats, Integers, labels
+from evensite.methods.harmonize.design import Smooth, covariate_frame, fit_design
+from evensite.methods.harmonize.scans import Floats, Integers, Scans, labels
+from evensite.methods.harmonize.standardization import covariate_effects
 
 Split = tuple[Integers, Integers]
 
@@ -84,10 +86,7 @@ def harmonized_folds(
     """
     values = np.asarray(features, dtype=float)
     names = labels(sites, len(values), "sites")
-    if covariates is not None:
-        # Declared categories let a rare one fall wholly into a test part.
-        text = covariates.select_dtypes(exclude="number").columns
-        covariates = covariates.astype(dict.fromkeys(text, "category"))
+    covariates = None if covariates is None else _declared(covariates)
 
     def metadata(rows: Integers) -> dict[str, Any]:
         own = None if covariates is None else covariates.iloc[rows]
@@ -117,6 +116,26 @@ def harmonized_folds(
         yield Fold(train, test, applied(model, train), applied(model, test))
 
 
+def _declared(covariates: pd.DataFrame) -> pd.DataFrame:
+    """Declared categories let a rare one fall wholly into a test part."""
+    text = covariates.select_dtypes(exclude="number").columns
+    return covariates.astype(dict.fromkeys(text, "category"))
+
+
+def _less_covariates(
+    fold: Fold, sites: NDArray[np.str_], covariates: pd.DataFrame, smooth: Smooth
+) -> Fold:
+    """Less the covariates' effects, as estimated within the sites of the training part."""
+    frame = covariate_frame(_declared(covariates), len(sites))
+    site = np.unique(sites[fold.train], return_inverse=True)[1]
+    design = fit_design(frame.iloc[fold.train], site, smooth)
+    train, test = (design.matrix(frame.iloc[rows]) for rows in (fold.train, fold.test))
+    beta, _ = covariate_effects(Scans(fold.train_features, site, train))
+    return Fold(
+        fold.train, fold.test, fold.train_features - train @ beta, fold.test_features - test @ beta
+    )
+
+
 def _linear(fold: Fold, site: Integers, seed: int) -> Any:
     model = RidgeClassifier(alpha=fold.train_features.shape[1], class_weight="balanced")
     return model.fit(fold.train_features, site).predict(fold.test_features)
@@ -130,7 +149,10 @@ def _svm(fold: Fold, site: Integers, seed: int) -> Any:
 
 
 def _trees(fold: Fold, site: Integers, seed: int) -> Any:
-    model = ExtraTreesClassifier(100, class_weight="balanced", random_state=seed)
+    # Leaves of one scan would cancel the class weights, and hide the small sites.
+    model = ExtraTreesClassifier(
+        100, min_samples_leaf=3, class_weight="balanced", random_state=seed
+    )
     return model.fit(fold.train_features, site).predict(fold.test_features)
 
 
@@ -152,13 +174,15 @@ def decode_sites(
     repeats: int = 1,
     seed: int = 0,
     participants: ArrayLike | None = None,
+    remove_covariates: bool = False,
 ) -> pd.DataFrame:
     """How well each classifier tells the site, by repeats of stratified 5-fold.
 
     One row per classifier: `balanced_accuracy`, `chance`, and the range `chance_low` to
     `chance_high` in which 95% of guessing classifiers fall. Only sites with ten participants
     or more are told apart; `n_sites` and `n_scans` count those. Covariates that differ between
-    sites are kept by the harmonizer, so they can still give the site away.
+    sites are kept by the harmonizer, so they can still give the site away, unless
+    `remove_covariates` takes their effects out before classifying.
     """
     values = np.asarray(features, dtype=float)
     names = labels(sites, len(values), "sites")
@@ -179,6 +203,8 @@ def decode_sites(
     truth: list[int] = []
     guesses: dict[str, list[int]] = {name: [] for name in classifiers}
     for fold in harmonized_folds(values, names, covariates, harmonizer, splits, people):
+        if remove_covariates and covariates is not None:
+            fold = _less_covariates(fold, names, covariates, getattr(harmonizer, "smooth", ()))
         kept = site[fold.train] >= 0
         fold = Fold(fold.train[kept], fold.test, fold.train_features[kept], fold.test_features)
         fold = fold.standardized()

@@ -1,7 +1,7 @@
 """One site's covariance, shrunk towards the pool's, and the shortest map from it to the pool's.
 
 The estimate is made where the pool's covariance is the identity, so that sampling noise is alike
-in every entry. It is a product of three factors, each fitted to what the ones before leave:
+in every entry. It is a product of factors, each fitted to what the ones before leave:
 an overall scale, changes between single features, and changes between principal axes.
 """
 
@@ -19,7 +19,7 @@ LEAST_VARIANCE = 0.02
 SMALL_VARIANCE = 0.3
 # The spread along the first axis (overall size, mean thickness) follows who was recruited as
 # much as the scanner. A difference in its log variance is left alone up to this size.
-RECRUITMENT = 0.1
+RECRUITMENT = 0.07
 
 
 @dataclass(frozen=True)
@@ -115,10 +115,10 @@ def _relative_factor(white: Floats, rotation: Floats, variances: Floats, noise: 
     if not k:
         return np.eye(0)
     factor = np.sqrt(beyond_noise((white**2).sum(axis=1), k, noise)) * np.eye(k)
-    for basis, tolerance in (
-        (rotation, np.zeros(k)),
-        (np.eye(k), RECRUITMENT * variances / variances.max()),
-    ):
+    by_feature = rotation, np.zeros(k)
+    by_axis = np.eye(k), RECRUITMENT * variances / variances.max()
+    # A large change hides smaller ones in the other basis until it is removed.
+    for basis, tolerance in (by_feature, by_axis) * 2:
         rest = np.linalg.solve(factor, white.T).T
         factor = factor @ basis @ _shrunk_root(rest @ basis, noise, tolerance) @ basis.T
     return factor

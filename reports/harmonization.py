@@ -1,0 +1,117 @@
+"""The before-and-after page of `evensite harmonize`."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import matplotlib
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from evensite.analysis.table_check import Sample, TableCheck
+from evensite.methods.harmonize import ComBat
+from evensite.reports.group_figures import STYLE, _boxes, _components, _grid, _legend
+from evensite.reports.page import figure_uri, render, site_colours
+
+MOST_FEATURES_LISTED = 300
+CLASSIFIERS = {"linear": "Linear (ridge)", "rbf-svm": "RBF SVM", "extra-trees": "Extra trees"}
+
+
+@dataclass(frozen=True)
+class Summary:
+    """What was asked for. `carried` and `exclusions` give reasons, by column and by line."""
+
+    table_name: str
+    stored_model: str | None
+    fit_on: str | None
+    carried: Mapping[str, str]
+    exclusions: "pd.Series[str]"
+
+
+def harmonization_page(
+    summary: Summary, sample: Sample, model: ComBat | None, check: TableCheck | None
+) -> str:
+    """Without a model, the page says that there was only one site."""
+    if model is None or check is None:
+        return render("harmonization.html", summary=summary, check=None)
+    with matplotlib.rc_context(STYLE):
+        picture = figure_uri(_figure(sample, check))
+    decoding = check.decoding
+    after = decoding if decoding.empty else decoding[decoding["stage"] == "after"]
+    agreement = pd.Series(check.agreement[model.standardization_.adjusted])
+    return render(
+        "harmonization.html",
+        summary=summary,
+        check=check,
+        model=model,
+        kept=[_term_name(t.name, t.levels, t.knots) for t in model.design_.terms],
+        sites=sample.sites.value_counts().sort_index().rename_axis("Site").reset_index(name="Rows"),
+        tests=_tests(check),
+        decoding=None if decoding.empty else _decoding(decoding),
+        best=None if decoding.empty else after.iloc[int(after["balanced_accuracy"].argmax())],
+        agreement=agreement,
+        picture=picture,
+        features=_features(sample, check)[model.standardization_.adjusted]
+        .sort_values("Site, before (%)", ascending=False, kind="stable")
+        .head(MOST_FEATURES_LISTED),
+    )
+
+
+def _term_name(name: str, levels: tuple[str, ...], knots: tuple[float, ...]) -> str:
+    return f"{name} ({f'{len(levels)} categories' if levels else 'spline' if knots else 'linear'})"
+
+
+def _tests(check: TableCheck) -> pd.DataFrame:
+    columns = {
+        title: [int(test.significant().sum()) for test in (stage.location, stage.spread)]
+        for title, stage in (("Before", check.before), ("After", check.after))
+    }
+    tests = ["Location (Kruskal-Wallis)", "Spread (Brown-Forsythe)"]
+    return pd.DataFrame({"Features that differ by site in": tests, **columns})
+
+
+def _decoding(decoding: pd.DataFrame) -> pd.DataFrame:
+    before, after = (decoding[decoding["stage"] == stage] for stage in ("before", "after"))
+    accuracy = after["balanced_accuracy"]
+    verdict = np.select(
+        [accuracy > after["chance_high"], accuracy < after["chance_low"]],
+        ["above chance", "below chance"],
+        "at chance",
+    )
+    return pd.DataFrame(
+        {
+            "Classifier": after["classifier"].map(CLASSIFIERS),
+            "Before": before["balanced_accuracy"].map("{:.0%}".format),
+            "After": accuracy.map("{:.0%}".format),
+            "After is": verdict,
+        }
+    )
+
+
+def _features(sample: Sample, check: TableCheck) -> pd.DataFrame:
+    return pd.DataFrame(
+        {
+            "Feature": sample.before.columns,
+            "Site, before (%)": (100 * check.before.location.effect_size).round(1),
+            "Site, after (%)": (100 * check.after.location.effect_size).round(1),
+            "Agreement (r)": check.agreement,
+        }
+    )
+
+
+def _figure(sample: Sample, check: TableCheck) -> Figure:
+    """A row per stage: the feature with the strongest site effect, and the first components."""
+    colours = site_colours(sample.sites)
+    strongest = int(np.nan_to_num(check.before.location.effect_size).argmax())
+    has_components = check.before.components and check.after.components
+    figure, axes = _grid(2, 1 + bool(has_components), 3.4, share="col")
+    figure.set_figwidth(5.2 * axes.shape[1])
+    stages = ("Before", sample.before, check.before), ("After", sample.after, check.after)
+    for row, (title, values, stage) in zip(axes, stages, strict=True):
+        _boxes(row[0], values.iloc[:, strongest], sample.sites, colours)
+        row[0].set_title(f"{title}: {values.columns[strongest][:50]}")
+        if has_components and stage.components:
+            _components(row[1], stage.components, 1, sample.sites, colours)
+            row[1].set_title(f"{title}: all features")
+    _legend(figure, sample.sites, colours)
+    return figure
