@@ -10,11 +10,14 @@ import numpy as np
 from evensite.dataset.bids import Scan, derivative_path
 from evensite.dataset.files import read_json, write_json
 from evensite.dataset.images import load_anatomical, save_image
-from evensite.dataset.shareable import shareable_dir
 from evensite.methods.imaging.volume import Affine, Volume
 
 SHEET_NAME = "defacing.html"
 _LOOSE_FOLDER, _LOOSE_FORMAT = ".evensite", 1
+
+
+def shareable_dir(out_dir: Path) -> Path:
+    return out_dir / "sourcedata" / "defaced"
 
 
 def defaced_path(out_dir: Path, scan: Scan) -> Path:

@@ -12,7 +12,7 @@ from evensite.methods.imaging.volume import Volume
 
 @dataclass(frozen=True)
 class DefaceSettings:
-    """`mask` (1 is kept, 0 is removed) is drawn on the head `template`; both default to pydeface's."""
+    """`mask` (1 is kept, 0 is removed) is drawn on `template`, by default pydeface's head."""
 
     ears: bool = False
     template: Path | None = None

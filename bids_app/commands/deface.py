@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from evensite.bids_app.options import deface as options
+from evensite.bids_app.resources import cores
 from evensite.methods.errors import DataError, UsageError
 
 
@@ -25,14 +26,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from joblib import cpu_count
-
     from evensite.dataset.defacing import SHEET_NAME
     from evensite.workflows.loose_defacing import deface_files
 
     if args.nprocs is not None and args.nprocs < 1:
         raise UsageError(f"--nprocs must be 1 or more, not {args.nprocs}.")
-    workers, settings = args.nprocs or cpu_count(), options.settings(args)
+    workers, settings = args.nprocs or cores(), options.settings(args)
     defaced = withheld = 0
     for record in deface_files(
         args.images, args.output, settings, workers=workers, force=args.force

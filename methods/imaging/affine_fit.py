@@ -24,6 +24,12 @@ _BLOCKS = np.eye(12).reshape(12, 3, 4)[:, :, :3]
 _DISTORTION = (
     (_BLOCKS + _BLOCKS.transpose(0, 2, 1)) / 2 - np.einsum("pii,jk->pjk", _BLOCKS, np.eye(3)) / 3
 ).reshape(12, 9)
+#: The steps (12 x 6) that only turn or shift.
+_RIGID = np.stack(
+    [np.c_[np.cross(np.eye(3), axis), np.zeros(3)].ravel() for axis in np.eye(3)]
+    + [np.c_[np.zeros((3, 3)), axis].ravel() for axis in np.eye(3)],
+    axis=1,
+)
 
 
 @dataclass(frozen=True, eq=False)
@@ -103,12 +109,13 @@ def best_mix(channels: Floats, values: Floats) -> tuple[Floats, float]:
 
 
 def align(
-    pattern: Pattern, image: Volume, start: Affine, *, steps: int, stiffness: float
+    pattern: Pattern, image: Volume, start: Affine, *, steps: int, stiffness: float | None
 ) -> Alignment:
     """Fit a pattern to the `detail` of an image.
 
     `stiffness` is the cost of distorting the pattern, per squared strain, in units of the image's
-    unexplained variance. Rotation, translation and uniform scaling are free.
+    unexplained variance. Rotation, translation and uniform scaling are free. With None the fit is
+    rigid. The pattern's origin should lie near its middle.
     """
     transform, settled = start, False
     for step in range(steps + 1):
@@ -126,8 +133,16 @@ def align(
         reach = np.abs(change) @ [60, 60, 60, 1]
         change *= min(1.0, 1.5 * pattern.spacing / (reach.max() + 1e-9))
         transform = transform @ np.linalg.inv(np.eye(4) + np.vstack([change, np.zeros(4)]))
+        if stiffness is None:
+            transform[:3, :3] = rotation_of(transform)
         settled = reach.max() < 0.03 * pattern.spacing
     return Alignment(transform, similarity, float(seen.mean()))
+
+
+def rotation_of(transform: Affine) -> NDArray[np.float64]:
+    """The rotation (3 x 3) that is nearest to a transform."""
+    left, _, right = np.linalg.svd(transform[:3, :3])
+    return np.asarray(left @ right)
 
 
 def strain(transform: Affine) -> NDArray[np.float64]:
@@ -137,11 +152,16 @@ def strain(transform: Affine) -> NDArray[np.float64]:
     return np.asarray(axes.T * (logs - logs.mean()) @ axes)
 
 
-def _solve(design: Floats, transform: Affine, stiffness: float) -> NDArray[np.float64]:
+def _solve(design: Floats, transform: Affine, stiffness: float | None) -> NDArray[np.float64]:
     """One damped step (3 x 4) from the derivatives and, in the last column, the residuals."""
     gram = (design.T @ design).astype(np.float64)
-    hessian, gradient, cost = gram[:12, :12], gram[:12, 12], stiffness * gram[12, 12]
-    hessian = hessian + 1e-3 * np.diag(hessian.diagonal() + 1) + cost * _DISTORTION @ _DISTORTION.T
+    hessian, gradient = gram[:12, :12], gram[:12, 12]
+    hessian = hessian + 1e-3 * np.diag(hessian.diagonal() + 1)
+    if stiffness is None:
+        step = np.linalg.solve(_RIGID.T @ hessian @ _RIGID, _RIGID.T @ gradient)
+        return np.asarray(_RIGID @ step).reshape(3, 4)
+    cost = stiffness * gram[12, 12]
+    hessian = hessian + cost * _DISTORTION @ _DISTORTION.T
     gradient = gradient + cost * _DISTORTION @ strain(transform).ravel()
     return np.linalg.solve(hessian, gradient).reshape(3, 4)
 

@@ -14,6 +14,7 @@ from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.volume import Volume
 
 _BAND = 17.0  # mm of MNI space
+_BRIGHT = 0.66  # of the brain's level, on the square-root scale: what is darker is fluid or bone
 _INSIDE, _OUTSIDE, _BORDER = 1, 2, 3
 _LEVELS = 256
 
@@ -45,7 +46,8 @@ def flood_brain(relative: Volume, distance: NDArray[np.float32]) -> NDArray[np.b
     labels = np.pad(seeds.astype(np.uint8), 1, constant_values=_BORDER)
     height = np.pad((intensity * 200).clip(0, _LEVELS - 1).astype(np.uint8), 1)
     _flood(height.ravel(), labels.ravel(), np.array(labels.strides))
-    tissue = (labels[1:-1, 1:-1, 1:-1] == _INSIDE) & (intensity > 0.68)
+    bright = ndimage.gaussian_filter(intensity, 0.8, truncate=2) > _BRIGHT
+    tissue = (labels[1:-1, 1:-1, 1:-1] == _INSIDE) & bright
     brain[box] = filled(largest_part(opened(tissue, 4.5, relative.spacing)))
     return brain
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from evensite.methods.assets.templates import MNI_TO_HEAD
 from evensite.methods.errors import DataError, ExcludedError
-from evensite.methods.imaging.external import Greedy
+from evensite.methods.imaging.affine_fit import rotation_of
 from evensite.methods.imaging.face_check import Evidence, Survey, earlier_removal, survey, weigh
 from evensite.methods.imaging.face_region import custom_region, place_region, standard_region
 from evensite.methods.imaging.head_fit import (
@@ -19,7 +19,8 @@ from evensite.methods.imaging.head_fit import (
 )
 from evensite.methods.imaging.head_model import MODEL_GRID, brain_distance
 from evensite.methods.imaging.morphology import dilated
-from evensite.methods.imaging.resampling import downsample, resample
+from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.same_head import poses_through
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
 #: mm kept around the outlined brain: 3 that are promised, and the rest for dark rims and for the
@@ -112,15 +113,8 @@ def verify(
     )
     if evidence.problem:
         raise ExcludedError(evidence.problem)
-    notes = filter(None, (earlier_removal(head), _orientation_note(fit)))
+    notes = filter(None, (earlier_removal(head), evidence.note, _orientation_note(fit)))
     return Defacing(_on_grid(image.with_data(removal), grid), fit, evidence, tuple(notes))
-
-
-def register_rigidly(fixed: Volume, moving: Volume, start: Affine) -> Affine:
-    """Maps mm of `fixed` to mm of `moving`, by mutual information: the contrasts may differ."""
-    greedy = Greedy(fixed=downsample(fixed, 3), moving=downsample(moving, 3), start=start)
-    greedy.run("-a -dof 6 -i fixed moving -ia start.mat -m NMI -n 40x20 -o rigid.mat")
-    return greedy.matrix("rigid")
 
 
 def _attempts(
@@ -128,25 +122,10 @@ def _attempts(
 ) -> Iterator[tuple[HeadFit, Survey | None]]:
     for reference in references:
         known = survey(working_copy(reference.image), reference.mni_to_image)
-        for start in _rigid_starts(image, reference):
-            try:
-                rigid = register_rigidly(image, known.image, start)
-            except DataError:
-                continue  # greedy gives up on images that do not overlap
-            yield refine(image, np.linalg.inv(rigid) @ reference.mni_to_image, steps=0), known
+        for pose in poses_through(known, image):
+            yield refine(image, pose, steps=0), known
     for fit in candidate_fits(image):
         yield fit, None
-
-
-def _rigid_starts(image: Volume, reference: Reference) -> Iterator[Affine]:
-    """As the headers place the two images; then, for a head that was moved, as its own fit does."""
-    yield np.eye(4)
-    own = next(candidate_fits(image)).mni_to_image
-    left, _, right = np.linalg.svd((reference.mni_to_image @ np.linalg.inv(own))[:3, :3])
-    start = np.eye(4)
-    start[:3, :3] = left @ right
-    start[:3, 3] = reference.mni_to_image[:3, 3] - start[:3, :3] @ own[:3, 3]
-    yield start
 
 
 def _on_grid(removal: Volume, grid: Grid) -> Volume:
@@ -167,8 +146,7 @@ def _check_field_of_view(volume: Volume) -> None:
 
 
 def _orientation_note(fit: HeadFit) -> str | None:
-    left, _, right = np.linalg.svd(fit.mni_to_image[:3, :3])
-    angle = np.degrees(np.arccos(np.clip((np.trace(left @ right) - 1) / 2, -1, 1)))
+    angle = np.degrees(np.arccos(np.clip((np.trace(rotation_of(fit.mni_to_image)) - 1) / 2, -1, 1)))
     if angle < 70:
         return None
     return f"The head lies {angle:.0f} degrees from upright: check the header's orientation."

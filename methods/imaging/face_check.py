@@ -1,19 +1,22 @@
-"""Evidence on a defacing, read from the image: is the brain where the fit says, is any face left?"""
+"""Evidence on a defacing, read from the image: is the brain whole, and is any face left?"""
 
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy import ndimage
 
 from evensite.methods.imaging.brain_flood import flood_brain, relative_intensity
 from evensite.methods.imaging.face_region import place_region
 from evensite.methods.imaging.head_fit import scale_of
 from evensite.methods.imaging.head_model import ADULT_SCALE, brain_distance
+from evensite.methods.imaging.morphology import opened
 from evensite.methods.imaging.volume import Affine, Volume
 
-MIN_BRAIN_OVERLAP = 0.8
+MIN_BRAIN_OVERLAP = 0.75
 MAX_BRAIN_AT_RISK = 1.0  # ml
 MAX_FACE_LEFT = 1.0  # ml
+MAX_FACE_WRAPPED = 8.0  # ml: more than the tip of a nose
 
 _TISSUE = 0.45  # of the brain's level, on the square-root scale: a fifth of its intensity
 _BLANK = 0.02
@@ -24,14 +27,14 @@ class Survey:
     """A working copy, with what a pose expects and what the image shows, all on its grid.
 
     `distance` is from the expected surface of the brain, in mm of MNI space. `brain` is the brain
-    as the image outlines it, and `tissue` is all that is not air or bone.
+    as the image outlines it, and `relative` the intensity over that of the brain nearby.
     """
 
     image: Volume
     mni_to_image: Affine
     distance: NDArray[np.float32]
     brain: NDArray[np.bool_]
-    tissue: NDArray[np.bool_]
+    relative: NDArray[np.float32]
 
     def points(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
         """The MNI coordinates (3 x n) of a mask's voxels."""
@@ -48,13 +51,15 @@ class Survey:
 class Evidence:
     """`brain_overlap` is the Dice coefficient of the expected and the outlined brain.
 
-    `brain_at_risk` is the outlined brain inside the face region before that was trimmed, and
-    `face_left` the tissue that is kept below and in front of the frontal lobes, both in ml.
+    In ml: `brain_at_risk` is the outlined brain inside the face region before that was trimmed,
+    `face_left` the tissue that is kept below and in front of the frontal lobes, and `face_wrapped`
+    the face that left the field of view and came back in at the opposite edge.
     """
 
     brain_overlap: float
     brain_at_risk: float
     face_left: float
+    face_wrapped: float
 
     @property
     def problem(self) -> str | None:
@@ -67,14 +72,22 @@ class Evidence:
             return f"the mask would cut {self.brain_at_risk:.0f} ml out of the brain"
         if self.face_left > MAX_FACE_LEFT:
             return f"the mask would leave {self.face_left:.0f} ml of the face"
+        if self.face_wrapped > MAX_FACE_WRAPPED:
+            return f"{self.face_wrapped:.0f} ml of the face has wrapped round to behind the head"
         return None
+
+    @property
+    def note(self) -> str | None:
+        if self.face_wrapped < 0.5:
+            return None
+        return "The tip of the nose seems to have wrapped round to behind the head, where it stays."
 
 
 def survey(image: Volume, mni_to_image: Affine) -> Survey:
     distance = place_region(brain_distance(), image.grid, mni_to_image).data
     relative = relative_intensity(image, distance < 0)
     brain = flood_brain(relative, distance)
-    return Survey(image, mni_to_image, distance, brain, relative.data > _TISSUE)
+    return Survey(image, mni_to_image, distance, brain, relative.data)
 
 
 def weigh(
@@ -95,7 +108,10 @@ def weigh(
     return Evidence(
         brain_overlap=float(2 * both / max(each, 1)),
         brain_at_risk=head.millilitres(int(np.sum(region & head.brain))),
-        face_left=head.millilitres(_count_face(head, head.tissue & ~removed, landmarks, eyes)),
+        face_left=head.millilitres(
+            _count_face(head, (head.relative > _TISSUE) & ~removed, landmarks, eyes)
+        ),
+        face_wrapped=head.millilitres(_count_wrapped(head, removed)),
     )
 
 
@@ -108,6 +124,21 @@ def _count_face(head: Survey, kept: NDArray[np.bool_], landmarks: Survey, eyes: 
     floor = np.percentile(z[y > pole - 25], 2)
     _, y, z = head.points(kept & ~head.brain)
     return int(np.sum((y > pole - 15) & (z < floor - (22 if eyes else 48))))
+
+
+def _count_wrapped(head: Survey, removed: NDArray[np.bool_]) -> int:
+    """Kept voxels of islands at one edge that continue a face which the opposite edge cuts off."""
+    forward = np.linalg.solve(head.image.affine[:3, :3], head.mni_to_image[:3, 1])
+    axis = int(np.argmax(abs(forward) * head.image.spacing))
+    front, back = (-1, 0) if forward[axis] > 0 else (0, -1)
+    noise = np.percentile(head.relative[::3, ::3, ::3], 15)
+    skin = head.relative > max(_TISSUE, 2 * noise)
+    cut_face = skin.take(front, axis) & removed.take(front, axis)
+    if not (cut_face & skin.take(back, axis)).any():
+        return 0
+    parts, _ = ndimage.label(opened(skin & ~removed, 3.5, head.image.spacing))
+    islands = np.setdiff1d(parts.take(back, axis)[cut_face], [0, *np.unique(parts[head.brain])])
+    return int(np.isin(parts, islands).sum())
 
 
 def earlier_removal(head: Survey) -> str | None:

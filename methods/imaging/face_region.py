@@ -52,7 +52,7 @@ def _ears() -> NDArray[np.bool_]:
 
 @cache
 def standard_region(ears: bool = False) -> Volume:
-    """pydeface's mask, with the eyes it cuts through and the chin it ends before. Above 0.5 goes."""
+    """pydeface's mask, with the eyes it cuts through and the chin it misses. Above 0.5 goes."""
     _, y, z = _coordinates()
     face = dilated(_removed_by(face_mask_template(), MNI_TO_HEAD), _GROWTH, 2.0)
     eyes = (y > 38) & (z < -6)

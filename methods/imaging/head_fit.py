@@ -20,7 +20,7 @@ from evensite.methods.imaging.head_model import (
 from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.volume import Affine, Volume
 
-MIN_SIMILARITY = 0.65
+MIN_SIMILARITY = 0.6
 MIN_INNER_SIMILARITY = 0.4
 MIN_COVERAGE = 0.5
 MAX_STRAIN = 0.25

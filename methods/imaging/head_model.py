@@ -11,6 +11,7 @@ from scipy import ndimage
 
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
 from evensite.methods.imaging.affine_fit import Pattern, make_pattern, sample
+from evensite.methods.imaging.morphology import dilated, filled, largest_part
 from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
@@ -42,13 +43,18 @@ def brain_distance() -> Volume:
 
 @cache
 def _channels() -> list[Volume]:
-    """The whole head, the head around its cranial cavity, the cavity, grey and white matter."""
+    """The whole head, the head around its cranial cavity, the cavity, grey and white matter.
+
+    Then air, which MP2RAGE fills with grey noise, and the wide ventricles of old age and disease.
+    """
     distance = brain_distance().data
     head = _on_model_grid(head_template(), MNI_TO_HEAD)
     head = np.sqrt(head.clip(0) / np.percentile(head[distance < 0], 90)).astype(np.float32)
     cavity = (distance < 3).astype(np.float32)
     grey, white = _on_model_grid(icbm_template("gm")), _on_model_grid(icbm_template("wm"))
-    maps = (head, head * (1 - cavity), cavity, grey, white)
+    air = ~filled((head > 0.6) | (distance < 12))
+    ventricles = dilated(largest_part((grey + white < 0.3) & (distance < -25)), 9, 2.0)
+    maps = (head, head * (1 - cavity), cavity, grey, white, air, ventricles)
     return [Volume(data, MODEL_GRID.affine) for data in maps]
 
 
