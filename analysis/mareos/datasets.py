@@ -69,6 +69,12 @@ class Dataset(Measurements):
             raise DataError(f"{self.name}: the response must be one boolean for each row")
         if min(self.response.sum(), (~self.response).sum()) < _FEWEST_PER_RESPONSE:
             raise DataError(f"{self.name} needs at least {_FEWEST_PER_RESPONSE} of each response")
+        for columns in (self.features, self.covariates):
+            if (copies := columns.eq(self.response.astype(float), axis=0).all()).any():
+                raise DataError(
+                    f"{self.name}: column {copies.idxmax()!r} is the response, which no method "
+                    "may see; remove it"
+                )
 
     @property
     def site_only(self) -> bool:

@@ -21,7 +21,7 @@ def corrected_accuracy(complex_learner: ArrayLike, simple_learner: ArrayLike) ->
 
 def limited(percent: ArrayLike) -> Floats:
     """Limited to 0-100%, as the paper limits average changes and effectiveness."""
-    return np.clip(np.asarray(percent, float), 0, 100)
+    return np.asarray(np.clip(percent, 0, 100), float)
 
 
 def effectiveness(site_change: ArrayLike, true_change: ArrayLike) -> Floats:

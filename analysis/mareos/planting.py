@@ -105,9 +105,10 @@ def _without_site_means(sample: Sample, site: NDArray[np.intp], rng: np.random.G
     tie a site's test rows to its training rows, and drive accuracy below chance.
     """
     design = sample.design
-    values: Floats = SiteRegression().fit_transform(
+    harmonized = SiteRegression().fit_transform(
         sample.features.to_numpy(), sites=site, covariates=design if design.shape[1] else None
     )
+    values = np.array(harmonized, float)
     predictors = np.column_stack([np.ones(len(site)), design])
     residuals = values - predictors @ np.linalg.lstsq(predictors, values)[0]
     for index in range(site.max() + 1):

@@ -67,7 +67,7 @@ def submission(dataset: Measurements, harmonizer: Any) -> pd.DataFrame:
 
 def _learn(learner: Learner, fold: Fold, response: Binary, seed: int) -> Binary | str:
     try:
-        train, test = fold.train_features.copy(), fold.test_features.copy()
+        train, test = fold.train_features.astype(float), fold.test_features.astype(float)
         predicted = as_binary(learner(train, response[fold.train], test, seed), "The prediction")
     except (Exception, SystemExit) as error:
         return describe(error)

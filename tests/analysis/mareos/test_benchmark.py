@@ -11,7 +11,7 @@ from sklearn.discriminant_analysis import QuadraticDiscriminantAnalysis
 from evensite.analysis.mareos import Collection, Dataset, run_benchmark
 from evensite.analysis.mareos.protocol import prepare_fold, submission
 from evensite.analysis.mareos.scores import RESAMPLES, Change, score
-from evensite.methods.errors import UsageError
+from evensite.methods.errors import DataError, UsageError
 from evensite.methods.harmonize import ComBat
 
 
@@ -98,6 +98,12 @@ def test_a_harmonizer_is_fitted_on_training_rows_and_never_meets_the_outcome():
         assert np.array_equal(X, dataset.features[train])
         assert np.array_equal(given["sites"], dataset.sites[train])
         assert given["covariates"].equals(dataset.covariates[train])
+
+
+def test_the_outcome_is_refused_among_the_features():
+    dataset = small_collection().datasets[0]
+    with pytest.raises(DataError, match="'y' is the response"):
+        replace(dataset, features=dataset.features.assign(y=dataset.response * 1.0))
 
 
 def test_test_rows_have_no_part_in_preparing_the_training_rows():

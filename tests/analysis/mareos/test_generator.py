@@ -57,7 +57,7 @@ def test_combat_repeats_the_findings_of_the_paper(simulated):
     eight = Collection("regenerated", tuple(simulated.values())[:8])
     result = run_benchmark(eight, ["combat"], list(paper))
     for learner, printed in paper.items():
-        ours = result.accuracies.query("method == 'none' and learner == @learner")["accuracy"]
+        ours = result.accuracies.query(f"method == 'none' and learner == '{learner}'")["accuracy"]
         assert (ours - printed).abs().max() <= 5
     removed = result.scores.set_index(["learner", "effect"])["effectiveness"]
     assert removed["lasso", "simple"] >= 95
