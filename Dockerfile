@@ -2,7 +2,8 @@
 ARG BASE_IMAGE=python:3.11.9-slim-bookworm
 
 FROM ${BASE_IMAGE} AS libraries
-ENV PATH=/opt/evensite/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1
+ENV PATH=/opt/evensite/bin:$PATH PIP_NO_CACHE_DIR=1 PIP_DISABLE_PIP_VERSION_CHECK=1 \
+    PIP_CERT=/etc/ssl/certs/ca-certificates.crt
 WORKDIR /source
 COPY pyproject.toml constraints.txt ./
 RUN python3 -m venv /opt/evensite \

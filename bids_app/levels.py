@@ -48,6 +48,12 @@ def stages(args: argparse.Namespace, study: Study) -> list[Stage]:
         from evensite.workflows import connectivity
 
         found.append(partial(connectivity.plan, settings=options.connectivity.settings(args)))
+    if chosen := options.defacing_study.settings(args):
+        if study.kind != "raw":
+            raise UsageError(f"--defacing-study needs raw images, and {args.bids_dir} has none.")
+        from evensite.workflows import defacing_study
+
+        found.append(partial(defacing_study.plan, settings=chosen))
     return found
 
 

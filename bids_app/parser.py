@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from evensite.bids_app.options import connectivity, deface, execution, group
+from evensite.bids_app.options import connectivity, deface, defacing_study, execution, group
 from evensite.methods.errors import UsageError
 
 LEVELS = ("participant", "group")
@@ -68,7 +68,7 @@ def add_folders(parser: argparse.ArgumentParser) -> None:
 
 def add_options(parser: argparse.ArgumentParser) -> None:
     _add_selection(parser)
-    for options in (deface, connectivity, group, execution):
+    for options in (deface, defacing_study, connectivity, group, execution):
         options.add_arguments(parser)
 
 

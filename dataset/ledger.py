@@ -2,8 +2,9 @@
 
 import hashlib
 import json
+import os
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cache
 from importlib.metadata import version
@@ -174,6 +175,8 @@ class Ledger:
         for path in set(old.outputs if old else ()) - set(sizes):
             if _is_inside(Path(path)):
                 (self.out_dir / path).unlink(missing_ok=True)
+                with suppress(OSError):  # only a folder that is now empty goes
+                    os.removedirs((self.out_dir / path).parent)
         self.write(owner, record.kind, replace(record, outputs=sizes))
 
     def forget(self, owner: str, name: str) -> None:

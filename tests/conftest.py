@@ -1,5 +1,6 @@
 import os
 import socket
+import sys
 from pathlib import Path
 
 # Tests run side by side, so each keeps to one thread. This must come before NumPy is imported.
@@ -38,3 +39,49 @@ def only_loopback(monkeypatch):
         return resolve(host, *args, **kwargs)
 
     monkeypatch.setattr(socket, "getaddrinfo", guarded)
+
+
+@pytest.fixture(scope="session")
+def command():
+    """The words that start the `evensite` command in a process of its own."""
+    return [sys.executable, "-m", "evensite.bids_app"]
+
+
+@pytest.fixture
+def series_dataset(tmp_path):
+    """A simulated derivative of region time series: six participants at two sites. It runs fast."""
+    root = tmp_path / "series"
+    root.mkdir()
+    (root / "dataset_description.json").write_text('{"Name": "Simulated", "BIDSVersion": "1.10.0"}')
+    rows = [f"sub-{number:02}\t{'AB'[number % 2]}" for number in range(1, 8)]
+    (root / "participants.tsv").write_text("\n".join(["participant_id\tsite", *rows]) + "\n")
+    for number in range(1, 7):
+        add_series(root, number)
+    return root
+
+
+def add_series(root, number):
+    import numpy as np
+
+    stem = root / f"sub-{number:02}/func/sub-{number:02}_task-rest_atlas-Toy_stat-mean_timeseries"
+    stem.parent.mkdir(parents=True, exist_ok=True)
+    values = np.random.default_rng(number).normal(size=(150, 8)) + np.arange(150)[:, None] % 3
+    header = "\t".join(f"region{index}" for index in range(8))
+    np.savetxt(stem.with_suffix(".tsv"), values, delimiter="\t", header=header, comments="")
+    stem.with_suffix(".json").write_text('{"RepetitionTime": 2}')
+
+
+@pytest.fixture(name="add_series")
+def add_series_fixture():
+    return add_series
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """A function that gives every file below a folder, with its bytes."""
+
+    def read(folder):
+        paths = (path for path in folder.rglob("*") if path.is_file())
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
+
+    return read

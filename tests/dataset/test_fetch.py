@@ -1,0 +1,54 @@
+import hashlib
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+
+from evensite.bids_app.cli import main
+from evensite.dataset import fetch
+from evensite.methods.errors import UsageError
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A folder that a server of our own offers on loopback, and its address."""
+    monkeypatch.setenv("EVENSITE_DATA", str(tmp_path / "cache"))
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_download_must_match_its_checksum(mirror, monkeypatch, capsys):
+    folder, url = mirror
+    files = {"atlas.tsv": hashlib.sha256(b"right").hexdigest()}
+    monkeypatch.setitem(fetch.DOWNLOADS, "gordon", fetch.Download(url, files))
+    (folder / "atlas.tsv").write_bytes(b"wrong")
+    assert main(["fetch", "gordon"]) == 1
+    assert "does not match" in capsys.readouterr().err
+    with pytest.raises(UsageError, match="evensite fetch gordon"):
+        fetch.data_path("gordon")
+    (folder / "atlas.tsv").write_bytes(b"right")
+    assert main(["fetch", "gordon"]) == 0
+    assert fetch.data_path("gordon").read_bytes() == b"right"
+
+
+def test_the_real_atlas_has_the_pinned_checksums(mirror, shared_data):
+    folder, url = mirror
+    (folder / "gordon").symlink_to(shared_data / "atlas-Gordon")
+    assert main(["fetch", "gordon", "--mirror", f"{url}/gordon/"]) == 0
+    assert len(list(fetch.data_path("gordon").iterdir())) == 2
+
+
+def test_a_page_that_is_not_the_archive_is_not_kept(mirror, capsys):
+    folder, url = mirror
+    assert main(["fetch", "mareos", "--mirror", url]) == 1
+    assert "404" in capsys.readouterr().err
+    (folder / "public_datasets.zip").write_text("<html>Please log in</html>")
+    assert main(["fetch", "mareos", "--mirror", url]) == 1
+    with pytest.raises(UsageError):
+        fetch.data_path("mareos")

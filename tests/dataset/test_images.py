@@ -1,0 +1,82 @@
+import gzip
+
+import nibabel as nib
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evensite.dataset.images import load_anatomical, load_image, save_image
+from evensite.methods.errors import DataError
+from evensite.methods.imaging.volume import Volume
+
+AFFINE = np.array([[0, 0, 2, -9], [-1.5, 0, 0, 4], [0, 3, 0, 7], [0, 0, 0, 1.0]])
+DATA = np.random.default_rng(0).normal(100, 30, (5, 6, 7, 3))
+
+
+@pytest.mark.parametrize("kind", [nib.Nifti1Image, nib.Nifti2Image])
+@pytest.mark.parametrize("dtype", ["<i2", ">i2", "u1", "<f8"])
+@pytest.mark.parametrize("name", ["a.nii", "a.nii.gz"])
+def test_images_load_as_nibabel_loads_them(tmp_path, kind, dtype, name):
+    header = kind.header_class(endianness=dtype[0] if dtype[0] in "<>" else "<")
+    header.set_data_dtype(dtype)
+    kind(DATA, AFFINE, header).to_filename(tmp_path / name)
+    expected = nib.load(tmp_path / name).get_fdata()
+    np.testing.assert_allclose(load_image(tmp_path / name).data, expected, rtol=1e-5)
+    first = load_anatomical(tmp_path / name)
+    np.testing.assert_allclose(first.data, expected[..., 0], rtol=1e-5)
+    np.testing.assert_allclose(first.affine, AFFINE)
+
+
+def test_saved_images_load_in_nibabel(tmp_path):
+    image = nib.load(
+        save_image(Volume(DATA[..., 0] > 100, AFFINE).canonical(), tmp_path / "a.nii.gz")
+    )
+    expected = nib.as_closest_canonical(nib.Nifti1Image((DATA[..., 0] > 100) * 1.0, AFFINE))
+    np.testing.assert_array_equal(image.get_fdata(), expected.get_fdata())
+    np.testing.assert_allclose(image.affine, expected.affine)
+
+
+def test_the_sform_wins_unless_it_is_unset(tmp_path):
+    image = nib.Nifti1Image(DATA, None)
+    image.set_qform(np.eye(4), 1)
+    for code, expected in ((1, AFFINE), (0, np.eye(4))):
+        image.header.set_sform(AFFINE, code)
+        nib.Nifti1Image(DATA, None, image.header).to_filename(tmp_path / "a.nii")
+        np.testing.assert_allclose(load_image(tmp_path / "a.nii").affine, expected)
+
+
+def test_damage_is_named(tmp_path):
+    whole = nib.Nifti1Image(DATA, AFFINE).to_bytes()
+    huge = nib.Nifti1Header()
+    huge.set_data_shape((30000, 30000, 30000))
+    packed = gzip.compress(whole)
+    cases = {
+        "empty.nii.gz": (b"", "is empty"),
+        "cut.nii.gz": (packed[:-200], "truncated"),
+        "flipped.nii.gz": (packed[:-6] + b"\0\0" + packed[-4:], "damaged"),
+        "cut.nii": (whole[:-8], "truncated"),
+        "text.nii": (b"not an image", "not a NIfTI image"),
+        "huge.nii": (huge.binaryblock, "the limits are"),
+    }
+    for name, (content, message) in cases.items():
+        (tmp_path / name).write_bytes(content)
+        with pytest.raises(DataError, match=f"{name}.*{message}"):
+            load_anatomical(tmp_path / name)
+    (tmp_path / "link.nii").symlink_to("nowhere")
+    with pytest.raises(DataError, match="broken link"):
+        load_image(tmp_path / "link.nii")
+
+
+@settings(max_examples=500)
+@given(st.dictionaries(st.integers(36, 347), st.sampled_from([0, 1, 127, 128, 255]), max_size=12))
+def test_any_header_gives_an_image_or_a_named_error(tmp_path_factory, changes):
+    content = bytearray(nib.Nifti1Image(DATA, AFFINE).to_bytes())
+    for place, value in changes.items():
+        content[place] = value
+    path = tmp_path_factory.getbasetemp() / "fuzzed.nii"
+    path.write_bytes(content)
+    try:
+        assert np.isfinite(load_image(path).affine).all()
+    except DataError as error:
+        assert str(path) in str(error)
