@@ -167,7 +167,8 @@ def _header_index(rows: Sequence[Row]) -> int:
     widest = max(filled)
     for index, count in enumerate(filled):
         # One column, of row names, may go without a heading.
-        if count >= widest or count >= max(2, widest - 1) or count > max(2, 0.75 * widest):
+        fewest = 1 if sample[index][0] == "" else 2
+        if count >= widest or count >= max(fewest, widest - 1) or count > max(2, 0.75 * widest):
             return index
     return 0
 

@@ -37,7 +37,7 @@ _HARMONIZERS = {
 def _anatomy(_: Settings) -> str:
     return (
         "Each anatomical image was corrected for intensity bias, registered affinely and "
-        "deformably with greedy [yushkevich] to the ICBM152 2009a template [fonov], and segmented "
+        "deformably to the ICBM152 2009a template [fonov], and segmented "
         "into CSF, grey matter and white matter within a brain mask."
     )
 

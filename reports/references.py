@@ -38,7 +38,4 @@ REFERENCES = {
     "NeuroImage 15, 273-289.",
     "yu": "Yu M et al. (2018). Statistical harmonization corrects site effects in functional "
     "connectivity measurements from multi-site fMRI data. Human Brain Mapping 39, 4213-4227.",
-    "yushkevich": "Yushkevich PA et al. (2016). Fast automatic segmentation of hippocampal "
-    "subfields and medial temporal lobe subregions in 3 Tesla and 7 Tesla T2-weighted MRI. "
-    "Alzheimer's & Dementia 12, P126-P127.",
 }

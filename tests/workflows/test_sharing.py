@@ -32,7 +32,8 @@ TEXTS = {
     "sub-01/sub-01_scans.tsv": f"filename\tacq_time\nanat/sub-01_T1w.nii.gz\t{BORN}T10:00:00\n",
     "sub-02/sub-02_sessions.tsv": f"session_id\tacq_time\tage\nses-1\t{BORN}T10:00:00\t90\n",
     "sub-01/anat/notes.txt": SECRET,
-    f"{RUN}_events.tsv": f"onset\tduration\ttrial_type\tparticipant\twhen\n1\t2\tgo\t{NAME}\t{BORN}\n",
+    f"{RUN}_events.tsv": "onset\tduration\ttrial_type\tparticipant\twhen\n"
+    f"1\t2\tgo\t{NAME}\t{BORN}\n",
     f"{RUN}_physio.json": json.dumps(
         {"SamplingFrequency": 50, "StartTime": 0, "Columns": ["cardiac"], "Operator": NAME}
     ),
