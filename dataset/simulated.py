@@ -17,7 +17,7 @@ The heads are the ICBM152 2009a tissue maps inside pydeface's average head, each
 pose, shading and noise. The BOLD runs have head motion and networks planted on the AAL regions.
 Connectivity in the default mode network falls with age, and each site adds a pattern of its own.
 """
-_SCANNER = {"Manufacturer": "Simulated", "MagneticFieldStrength": 3}
+_SCANNER = {"MagneticFieldStrength": 3}
 
 
 def write_description(root: Path, participants: Iterable[tuple[str, str, int, str]]) -> None:

@@ -15,8 +15,9 @@ AGES = (20.0, 80.0)
 _DEFAULT_MODE_LOADING = (0.75, 0.25)  # at those ages
 _NETWORK_LOADING = 0.55
 _HOMOTOPIC_LOADING = 0.35
-_SITE_LOADING = 0.52
-_PERSONAL_SD = 0.03
+_SITE_LOADINGS = (-0.7, -0.7, -0.25, 0.25, 0.7, 0.7)
+_DEFAULT_MODE_SITE_LOADING = 0.5  # the most that leaves room for its own factor
+_PERSONAL = 0.04
 _BAND_HZ = (0.01, 0.08)
 
 
@@ -26,21 +27,23 @@ def planted_correlation(
     """The (90, 90) matrix of one person; with a `seed`, a little unlike anyone else's.
 
     Correlation within the default mode network falls with `age`, from 0.56 at 20 to 0.06 at 80.
-    A `site` adds 0.27 to half of the edges and takes it from the rest, in a pattern of its own.
+    A `site` shifts each edge up or down by 0.06 to 0.49, in a pattern of its own.
     """
     networks = np.array(aal_regions().networks)
     count = len(networks)
     by_age = np.interp(age, AGES, _DEFAULT_MODE_LOADING)
-    strength = np.where(networks == DEFAULT_MODE, by_age, _NETWORK_LOADING)
+    default_mode = networks == DEFAULT_MODE
+    strength = np.where(default_mode, by_age, _NETWORK_LOADING)
     if seed is not None:
-        strength += np.random.default_rng(seed).normal(0, _PERSONAL_SD, count)
+        strength += np.random.default_rng(seed).uniform(-_PERSONAL, _PERSONAL, count)
     factors = [
-        (networks[:, None] == np.unique(networks)) * strength.clip(0, 0.77)[:, None],
+        (networks[:, None] == np.unique(networks)) * strength[:, None],
         np.repeat(np.eye(count // 2), 2, axis=0) * _HOMOTOPIC_LOADING,
     ]
     if site is not None:
-        signs = np.random.default_rng(site).permutation(np.resize([-1, 1], count // 2))
-        factors.append(np.repeat(signs, 2)[:, None] * _SITE_LOADING)
+        pairs = np.random.default_rng(site).permutation(np.resize(_SITE_LOADINGS, count // 2))
+        most = np.where(default_mode, _DEFAULT_MODE_SITE_LOADING, 1)
+        factors.append(np.repeat(pairs, 2).clip(-most, most)[:, None])
     loadings = np.hstack(factors)
     correlation = loadings @ loadings.T
     np.fill_diagonal(correlation, 1)

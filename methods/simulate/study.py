@@ -21,6 +21,7 @@ class StudySettings:
     volumes: int = 160
     repetition_time: float = 3.0  # s
     t2w: bool = False
+    ghosted: int | None = None  # the participant, from 1, whose run has a strong ghost
     seed: int = 0
 
 
@@ -68,14 +69,14 @@ def recruit(study: StudySettings) -> list[Person]:
             rotation=within(2),
             translation=within(2),
             noise=0.005 * noisiness,
-            ghost=0.01 * noisiness,
+            ghost=0.12 if number + 1 == study.ghosted else 0.01 * noisiness,
             dummies=site % 3,
         )
         seed = int(rng.integers(2**31))
         people.append(
             Person(
                 label=f"sub-{number + 1:02}",
-                site=f"site{site + 1}",
+                site=f"simulated-{site + 1}",
                 age=age,
                 sex="FM"[(rank + site) % 2],
                 head=head,
