@@ -1,6 +1,6 @@
 """Where a head's anatomy, or the template's, lies in a BOLD image, and whether to believe it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import product
 
@@ -18,22 +18,22 @@ from evensite.methods.imaging.pose_search import AFFINE, RIGID, distance
 from evensite.methods.imaging.tissue_match import Match, matches
 from evensite.methods.imaging.volume import Volume
 
+LEAST_AGREEMENT = 0.3
 LARGEST_REFINEMENT_MM = 3.0
 
 
 @dataclass(frozen=True)
 class _Target:
-    """What a run is registered to, the scale in mm at which they are compared, and the bar."""
+    """What a run is registered to, and the scale in mm at which the two are compared."""
 
     name: str
     freedom: int
     detail_mm: float
-    least_agreement: float
 
 
 # A run shares single folds with its own T1w and with no other; with the template, only large ones.
-_HEAD = _Target("T1w", RIGID, 3.0, 0.25)
-_TEMPLATE = _Target("template", AFFINE, 6.0, 0.3)
+_HEAD = _Target("T1w", RIGID, 3.0)
+_TEMPLATE = _Target("template", AFFINE, 6.0)
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +68,7 @@ class Placement:
 
 def register_to_head(mean: Volume, fit: AnatomicalFit) -> Placement:
     """Match tissue maps rigidly, then refine by the white matter's boundary if that holds up."""
-    pose, _, detail = _search(mean, fit.tissues, _HEAD)
+    pose, (*_, detail) = _search(mean, fit.tissues, _HEAD)
     refined = fit_boundary(mean, white_matter_boundary(fit.wm), pose)
     moved = distance(pose, refined, detail.points)
     agreement = detail.agreement(refined)
@@ -86,13 +86,14 @@ def register_to_template(mean: Volume) -> Placement:
     priors = tissue_priors(2.0)
     csf, grey, white = (priors.with_data(priors.data[..., n]) for n in range(3))
     tissues = (csf, grey, white)
-    pose, outline, detail = _search(mean, tissues, _TEMPLATE)
+    pose, views = _search(mean, tissues, _TEMPLATE)
+    detail = views[-1]
     agreement = detail.agreement(pose)
     # A brain stored back to front or upside down still passes for one, but its mirror image wins.
     for axis in (1, 2):
         mirror = np.eye(4)
-        mirror[axis, [axis, 3]] = -1, 2 * outline.points[:, axis].mean()
-        if detail.agreement(_fit(outline, detail, pose @ mirror, AFFINE)) > agreement:
+        mirror[axis, [axis, 3]] = -1, 2 * detail.points[:, axis].mean()
+        if detail.agreement(_fit(views, pose @ mirror, AFFINE)) > agreement:
             raise ExcludedError(
                 "Registration to the template failed: the run's mirror image fits it better. "
                 "Check the orientation in its header."
@@ -102,26 +103,29 @@ def register_to_template(mean: Volume) -> Placement:
 
 def _search(
     mean: Volume, tissues: tuple[Volume, ...], target: _Target
-) -> tuple[Doubles, Match, Match]:
+) -> tuple[Doubles, Sequence[Match]]:
     """The first pose, from one start after another, that passes the check; and the matches."""
     mask = brain_mask(mean)
-    outline, detail = matches(mean, mask, tissues, target.detail_mm)
+    views = matches(mean, mask, tissues, target.detail_mm)
     best = 0.0
-    for start in _starts(mean, mask, outline):
-        pose = _fit(outline, detail, start, target.freedom)
-        best = max(best, detail.agreement(pose))
-        if best >= target.least_agreement:
-            return pose, outline, detail
+    for start in _starts(mean, mask, views[0]):
+        pose = _fit(views, start, target.freedom)
+        best = max(best, views[-1].agreement(pose))
+        if best >= LEAST_AGREEMENT:
+            return pose, views
     raise ExcludedError(
         f"Registration to the {target.name} failed: the run agrees with its tissue maps at "
-        f"r = {best:.2f}, under the least of {target.least_agreement}. Check that the run shows "
+        f"r = {best:.2f}, under the least of {LEAST_AGREEMENT}. Check that the run shows "
         "this participant's brain, and that its orientation and voxel size are right."
     )
 
 
-def _fit(outline: Match, detail: Match, start: Doubles, freedom: int) -> Doubles:
-    # The second pass takes in the points that the first has brought into view.
-    return detail.refine(outline.refine(outline.refine(start, RIGID), freedom), freedom)
+def _fit(views: Sequence[Match], start: Doubles, freedom: int) -> Doubles:
+    # The outline goes twice: the second pass takes in the points that the first brought into view.
+    pose = views[0].refine(start, RIGID)
+    for view in views:
+        pose = view.refine(pose, freedom)
+    return pose
 
 
 def _starts(mean: Volume, mask: NDArray[np.bool_], outline: Match) -> Iterator[Doubles]:

@@ -77,38 +77,32 @@ def inner_detail(mean: Volume, mask: NDArray[np.bool_], millimetres: float) -> V
 
 def matches(
     mean: Volume, mask: NDArray[np.bool_], tissues: tuple[Volume, ...], detail_mm: float
-) -> tuple[Match, Match]:
-    """Two views of one problem: the brain's outline, which pulls from afar, and its inner detail.
+) -> tuple[Match, Match, Match]:
+    """Three views of one problem: the outline, which pulls from afar, then broad and fine detail.
 
     `mask` is the brain in the BOLD image `mean`, and `tissues` are CSF, grey and white matter.
-    Detail is what a Gaussian of SD `detail_mm` would remove.
+    Fine detail is what a Gaussian of SD `detail_mm` would remove.
     """
     maps = [_padded(downsample(tissue, 2.5)) for tissue in tissues]
     brain = maps[0].with_data(sum(tissue.data for tissue in maps) > 0.5)
+    depth = smoothed(brain, 5.0)
 
-    def points_of(
-        where: NDArray[np.bool_], count: int
-    ) -> tuple[Floats, tuple[NDArray[np.intp], ...]]:
-        voxels = np.argwhere(where)
-        voxels = voxels[np.sort(np.random.default_rng(0).permutation(len(voxels))[:count])]
-        return apply_affine(brain.affine, voxels).astype(np.float32), tuple(voxels.T)
+    def match(image: SmoothImage, columns: list[Floats], least_depth: float, count: int) -> Match:
+        voxels = np.random.default_rng(0).permutation(np.flatnonzero(depth > least_depth))
+        chosen = np.unravel_index(np.sort(voxels[:count]), depth.shape)
+        points = apply_affine(brain.affine, np.column_stack(chosen)).astype(np.float32)
+        return Match(image, points, np.column_stack([column[chosen] for column in columns]))
+
+    def detail(blur: float, scale: float, count: int) -> Match:
+        image = SmoothImage.of(inner_detail(mean, mask, scale), blur)
+        columns = [smoothed(t, 1.2 * blur) - local_mean(t, brain.data, scale) for t in maps]
+        # Leaving out the rim keeps the outline, which any two brains share, out of the agreement.
+        return match(image, columns, 0.9, count)
 
     flattened = mean.with_data(np.clip(evened(mean, mask, 15.0).data, 0, 1.3))
-    points, voxels = points_of(smoothed(brain, 5.0) > 0.03, 8_000)
-    outline = Match(
-        SmoothImage.of(flattened, _OUTLINE_BLUR_MM),
-        points,
-        np.column_stack([smoothed(tissue, _OUTLINE_BLUR_MM)[voxels] for tissue in maps]),
-    )
-    # Leaving out the rim keeps the outline, which any two brains share, out of the agreement.
-    points, voxels = points_of(smoothed(brain, 5.0) > 0.9, 16_000)
-    details = [smoothed(t, 1.2) - local_mean(t, brain.data, detail_mm) for t in maps]
-    detail = Match(
-        SmoothImage.of(inner_detail(mean, mask, detail_mm), 1.0),
-        points,
-        np.column_stack([values[voxels] for values in details]),
-    )
-    return outline, detail
+    blurred = [smoothed(tissue, _OUTLINE_BLUR_MM) for tissue in maps]
+    outline = match(SmoothImage.of(flattened, _OUTLINE_BLUR_MM), blurred, 0.03, 8_000)
+    return outline, detail(3.0, 8.0, 8_000), detail(1.0, detail_mm, 16_000)
 
 
 def _padded(volume: Volume, voxels: int = 5) -> Volume:

@@ -1,0 +1,117 @@
+"""Speed and memory of the BOLD route: python benchmarks/speed_connectivity.py.
+
+Runs are a real one (64 x 64 x 34), played forwards and backwards to the length wanted. It needs
+`evensite fetch gordon`; AFNI's 3dvolreg is timed too if it is on PATH.
+"""
+
+import shutil
+import sys
+import tempfile
+from collections import deque
+from pathlib import Path
+
+import nibabel as nib
+import niimath
+import numpy as np
+from measure import DATA, call, command, report
+from nilearn.maskers import NiftiLabelsMasker
+from scipy.spatial import KDTree
+
+from evensite.dataset.atlases import find_atlases
+from evensite.dataset.bids import Scan
+from evensite.dataset.bold import load_motion, open_run
+from evensite.dataset.images import load_image, save_image
+from evensite.methods.assets.brain_template import tissue_priors
+from evensite.methods.imaging.motion import PARAMETERS, realign
+from evensite.methods.imaging.volume import Volume
+from evensite.workflows.jobs import Context
+from evensite.workflows.motion import motion_job
+from evensite.workflows.series import ConnectivitySettings, from_preprocessed
+
+SOURCE = DATA / "heads"
+RUN = Path("sub-decnef01/func/sub-decnef01_task-task_run-2_bold.nii.gz")
+SIDECAR = RUN.with_suffix("").with_suffix(".json")
+
+
+def write_run(root, length):
+    image = load_image(SOURCE / RUN)
+    steady = image.data[..., 4:].astype(np.int16)
+    order = np.pad(np.arange(steady.shape[3]), (0, length), "reflect")[:length]
+    save_image(image.with_data(steady.T[order].T), root / RUN, 2.0)
+    return Scan(root / RUN, RUN, (root / SIDECAR,))
+
+
+def write_atlas(path, count):
+    """The template's grey matter, cut into `count` parcels."""
+    priors = tissue_priors(2.0)
+    voxels = np.argwhere(priors.data[..., 1] > 0.4)
+    seeds = np.random.default_rng(0).permutation(voxels)[:count]
+    labels = np.zeros(priors.grid.shape, np.int16)
+    labels[tuple(voxels.T)] = KDTree(seeds).query(voxels)[1] + 1
+    return save_image(priors.with_data(labels), path)
+
+
+def raw_route(work):
+    root, out = work / "raw", work / "out"
+    shutil.copytree(SOURCE / "sub-decnef01/anat", root / "sub-decnef01/anat")
+    shutil.copy(SOURCE / "dataset_description.json", root)
+    scan = write_run(root, 200)
+    shutil.copy(SOURCE / SIDECAR, root / SIDECAR)
+    stage = [sys.executable, "-m", "evensite.bids_app", root, out, "participant", "--nprocs", "1"]
+    stage += ["--stages", "connectivity", "--atlases"]
+    command([*stage, "aal", "power", "gordon"])  # fits the anatomy, and compiles the kernels
+    shutil.rmtree(out / RUN.parent)
+    moco = command([niimath.bin, scan.path, "-moco", "-gz", "0", work / "moved.nii"])
+    whole = command([*stage, "aal", "power", "gordon"])
+    report("command: 200 volumes, 3 atlases, 2 measures", whole, moco, "niimath -moco alone")
+
+    estimate = motion_job(Context(root, "raw", work, work), scan).run
+    estimate()
+    ours = call(estimate)
+    peer = command([niimath.bin, scan.path, "-moco", "-estimate", work / "motion.1D"])
+    report("motion estimation, 200 volumes", ours, peer, "niimath")
+    if shutil.which("3dvolreg"):
+        peer = command(["3dvolreg", "-prefix", "NULL", "-1Dfile", work / "afni.1D", scan.path])
+        report("motion estimation, 200 volumes", ours, peer, "3dvolreg")
+
+    def correct():
+        estimate()
+        run = open_run(scan)
+        deque(realign(run.volumes(), load_motion(work, scan), run.grid), maxlen=0)
+
+    report("motion estimation and resampling, 200 volumes", call(correct), moco, "niimath")
+    write_run(root, 2000)
+    whole = command([*stage, write_atlas(work / "parcels.nii.gz", 1000)])
+    report("command: 2,000 volumes, 1,000 regions, 2 measures", whole)
+
+
+def preprocessed_route(work, length=200):
+    atlas = write_atlas(work / "regions.nii.gz", 400)
+    priors, rng = tissue_priors(2.0), np.random.default_rng(0)
+    brain = priors.data.sum(axis=-1) > 0.5
+    data = np.zeros((*brain.shape, length), np.int16, order="F")
+    data[brain] = rng.integers(950, 1050, (brain.sum(), length), np.int16)
+    stem = "sub-01/func/sub-01_task-rest_"
+    relative = Path(stem + "space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz")
+    scan = Scan(save_image(Volume(data, priors.affine), work / relative, 2.0), relative)
+    mask = Path(str(scan.path).replace("preproc_bold", "brain_mask"))
+    save_image(Volume(brain, priors.affine), mask)
+    confounds = rng.normal(0, 1e-3, (length, 36))
+    names = "\t".join([*PARAMETERS, "csf", "white_matter", "global_signal"])
+    table = work / (stem + "desc-confounds_timeseries.tsv")
+    np.savetxt(table, confounds[:, :9], delimiter="\t", header=names, comments="")
+    settings = ConnectivitySettings(find_atlases([str(atlas)]))
+    band = {"t_r": 2.0, "high_pass": 0.01, "low_pass": 0.08, "detrend": True}
+    masker = NiftiLabelsMasker(nib.load(atlas), smoothing_fwhm=6, standardize=None, **band)
+    report(
+        f"MNI space at 2 mm to series: {length} volumes, 400 regions",
+        call(lambda: from_preprocessed(work / "series", scan, settings)),
+        call(lambda: masker.fit_transform(scan.path, confounds=confounds), memory=False),
+        "nilearn",
+    )
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as folder:
+        raw_route(Path(folder))
+        preprocessed_route(Path(folder))
