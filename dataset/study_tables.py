@@ -169,8 +169,8 @@ def _metric_rows(table: _Table, defaced: int | None, metrics: Sequence[str]) -> 
 def _listed_sites(table: _Table, participants: "pd.Series[str]") -> "pd.Series[str]":
     table.require("site")
     listed = identifiers(table.sheet, "sub", set(participants))
-    sites = pd.DataFrame({"who": listed, "site": tidy_labels(table.text("site"))}).dropna()
-    sites = sites.drop_duplicates().set_index("who")["site"]
+    rows = pd.DataFrame({"who": listed, "site": tidy_labels(table.text("site"))}).dropna()
+    sites = rows.drop_duplicates().set_index("who")["site"]
     if not sites.index.is_unique:
         twice = sites.index[sites.index.duplicated()][0]
         raise DataError(f"{table.sheet.path}: {twice} is listed with two sites.")
@@ -209,7 +209,7 @@ def _order(table: _Table, rated: "pd.Series[bool]") -> "pd.Series[float]":
     if all(readings(cell) for cell in cells if cell):
         order = table.numbers(table.require("order"))
     else:
-        order = pd.Series(pd.to_datetime(cells, format="ISO8601", utc=True, errors="coerce")).rank()
+        order = pd.to_datetime(pd.Series(cells), format="ISO8601", utc=True, errors="coerce").rank()
     if len(unknown := np.flatnonzero(order.isna() & rated)):
         what = f"has {cells[unknown[0]] or ''!r}; write a number, or a time as 2024-02-01 13:45:00"
         raise table.fault(int(unknown[0]), "order", what)

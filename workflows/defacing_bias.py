@@ -96,16 +96,20 @@ def analyse_tables(settings: BiasSettings) -> Study:
     return Study(ratings, metrics, order_column, settings.resamples, settings.seed)
 
 
-def run_defacing_bias(settings: BiasSettings, out_dir: Path) -> list[Verdict]:
-    """Write tests.tsv, the further tables and report.html, and give the verdicts."""
-    _check(settings, out_dir)
-    study = analyse_tables(settings)
+def write_study(study: Study, out_dir: Path) -> list[Path]:
+    """Write tests.tsv, the further tables and report.html, and log what was set aside."""
     _log(study.problems)
     tables = study.tables()
-    for name in TABLES:
-        if name in tables:
-            write_table(tables[name], out_dir / f"{name}.tsv")
-        else:  # left by an earlier analysis of other tables, it would pass for part of this one
-            (out_dir / f"{name}.tsv").unlink(missing_ok=True)
-    write_text(render_study(study), out_dir / "report.html")
+    # Left by an earlier analysis of other tables, these would pass for part of this one.
+    for name in set(TABLES) - set(tables):
+        (out_dir / f"{name}.tsv").unlink(missing_ok=True)
+    written = [write_table(table, out_dir / f"{name}.tsv") for name, table in tables.items()]
+    return [*written, write_text(render_study(study), out_dir / "report.html")]
+
+
+def run_defacing_bias(settings: BiasSettings, out_dir: Path) -> list[Verdict]:
+    """Analyse the tables, write the results, and give the verdicts."""
+    _check(settings, out_dir)
+    study = analyse_tables(settings)
+    write_study(study, out_dir)
     return study.verdicts

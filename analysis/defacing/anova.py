@@ -50,8 +50,8 @@ def mauchly(covariance: Floats, df: int) -> tuple[float, float]:
         return np.nan, np.nan
     w = max(float(np.linalg.det(covariance * q / np.trace(covariance))), 1e-300)
     rho = 1 - (2 * q**2 + q + 2) / (6 * q * df)
-    omega = (q + 2) * (q - 1) * (q - 2) * (2 * q**3 + 6 * q**2 + 3 * q + 2)
-    omega /= 288 * (df * q * rho) ** 2
+    omega = (q + 2) * (q - 1) * (q - 2) * (2 * q**3 + 6 * q**2 + 3 * q + 2) / 288
+    omega /= (df * q * rho) ** 2
     first, second = stats.chi2.sf(-df * rho * np.log(w), q * (q + 1) / 2 - 1 + np.array([0, 4]))
     return w, float(min(first + omega * (second - first), 1.0))
 

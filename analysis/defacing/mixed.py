@@ -99,7 +99,7 @@ def likelihood_ratio_test(ratings: Floats) -> LikelihoodRatio | None:
     """
     participant, rater, defaced = np.nonzero(np.isfinite(ratings))
     rating = ratings[participant, rater, defaced]
-    fixed = np.column_stack([np.ones(len(rating)), defaced])
+    fixed = np.column_stack([np.ones(len(rating)), defaced.astype(np.float64)])
     try:
         full = _fit(rating, fixed, participant, rater)
         null = _fit(rating, fixed[:, :1], participant, rater)
