@@ -9,7 +9,8 @@ import tempfile
 from pathlib import Path
 
 from evensite.bids_app.cli import main
-from evensite.workflows.simulated_dataset import StudySettings, write_dataset
+from evensite.methods.simulate.study import StudySettings
+from evensite.workflows.simulated_dataset import write_dataset
 
 
 def precompile(folder: Path) -> int:

@@ -33,7 +33,7 @@ def open_image(path: Path) -> Iterator[BinaryIO]:
     try:
         with stream:
             yield cast("BinaryIO", stream)
-    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:
+    except (EOFError, igzip.BadGzipFile, isal_zlib.error) as error:  # type: ignore[misc]
         raise DataError(f"{path} is truncated or damaged: {error}.") from error
 
 

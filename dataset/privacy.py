@@ -79,7 +79,7 @@ def _is_worded(value: object, vocabulary: str) -> bool:
     items = value if isinstance(value, list) else [value]
     if not vocabulary or not all(isinstance(item, str) for item in items):
         return False
-    words = set(_SEPARATORS.split(" ".join(items).lower())) - {""}
+    words = set(_SEPARATORS.split(" ".join(map(str, items)).lower())) - {""}
     return words <= set(vocabulary.split())
 
 

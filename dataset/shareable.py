@@ -3,7 +3,7 @@
 import gzip
 import re
 import zlib
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -204,7 +204,7 @@ def _numbers_in(path: Path) -> bytes:
     return content
 
 
-def _required_text(scan: Scan, shared: Collection[Path]) -> Mapping[str, Any]:
+def _required_text(scan: Scan, shared: Collection[Path]) -> dict[str, Any]:
     """The text fields that BIDS needs, made from file names and not copied."""
     fields: dict[str, Any] = {}
     if "task" in scan.entities:

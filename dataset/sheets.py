@@ -117,7 +117,7 @@ def _workbook_rows(path: Path, content: bytes) -> list[Row]:
     return [(line, [*cells, *[""] * (width - len(cells))]) for line, cells in rows]
 
 
-def _filled(cells: Sequence[Any], at_most: int | None = None) -> int:
+def _filled(cells: Iterable[Any], at_most: int | None = None) -> int:
     return sum(1 for _ in islice((cell for cell in cells if str(cell).strip()), at_most))
 
 

@@ -31,7 +31,7 @@ class _ReadOnly(caching.InTreeCacheLocator):
 
 class _Precompiled(_ReadOnly):
     def ensure_cache_path(self) -> None:
-        if not any(Path(self.get_cache_path()).glob("*.nbi")):
+        if not any(Path(self.get_cache_path()).glob("*.nbi")):  # type: ignore[no-untyped-call]
             raise FileNotFoundError
 
 
@@ -51,7 +51,7 @@ class _Cache(caching.FunctionCache):
     def save_overload(self, sig: Any, data: Any) -> None:
         # Unlocked, two processes can file different signatures under one number.
         with suppress(OSError), FileLock(Path(self.cache_path) / "kernels.lock"):
-            super().save_overload(sig, data)
+            super().save_overload(sig, data)  # type: ignore[no-untyped-call]
 
 
 @overload
@@ -69,7 +69,7 @@ def kernel(
     def decorate(plain: Function) -> Function:
         njit: Any = numba.njit
         compiled = njit(**{"nogil": True, "error_model": "numpy", **options})(plain)
-        compiled._cache = _Cache(plain)
+        compiled._cache = _Cache(plain)  # type: ignore[no-untyped-call]
         return cast("Function", compiled)
 
     return decorate if function is None else decorate(function)
