@@ -48,8 +48,8 @@ def ratings(folder, rng, pairs):
         answer = subprocess.run(["Rscript", script, table], capture_output=True, check=True)
         statistic, seconds = map(float, answer.stdout.split())
         print(
-            f"  lme4: {seconds:.2f} CPU-s, ratio {seconds / ours.cpu:.1f}; statistic {statistic:.4f}, "
-            f"ours {likelihood_ratio_test(cube).statistic:.4f}"
+            f"  lme4: {seconds:.2f} CPU-s, ratio {seconds / ours.cpu:.1f}; "
+            f"statistic {statistic:.4f}, ours {likelihood_ratio_test(cube).statistic:.4f}"
         )
 
 

@@ -14,6 +14,7 @@ from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.bold import is_magnitude
 from evensite.dataset.defacing_study import save_study_metrics, write_private_page
 from evensite.dataset.images import load_anatomical
+from evensite.dataset.ledger import Ledger
 from evensite.dataset.rating_pages import CONDITIONS, study_page_path
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
@@ -49,7 +50,16 @@ def plan(context: Context, participant: Participant, settings: StudySettings) ->
         if pages:
             draw = partial(_draw, pages, scan, defacing)
             jobs.append(job("rating-pages", scan, draw, listing=[str(pages)]))
+            _reopen_if_gone(Ledger(context.out_dir), jobs[-1], pages)
     return jobs
+
+
+def _reopen_if_gone(ledger: Ledger, job: Job, folder: Path) -> None:
+    """Records are shared with OUT_DIR, so they do not list the pages and cannot miss them."""
+    record = ledger.read(job.scan.participant, job.name)
+    there = all(study_page_path(folder, job.scan.name, name).exists() for name in CONDITIONS)
+    if record and record.status == "done" and not there:
+        ledger.forget(job.scan.participant, job.name)
 
 
 def _both_conditions(scan: Scan, settings: DefaceSettings) -> tuple[dict[str, Volume], Affine]:
@@ -77,4 +87,4 @@ def _draw(folder: Path, scan: Scan, settings: DefaceSettings) -> Outcome:
     images, pose = _both_conditions(scan, settings)
     for condition, path in paths.items():
         write_private_page(rating_page(f"{scan.name}, {condition}", images[condition], pose), path)
-    return Outcome(list(paths.values()))
+    return Outcome([])

@@ -84,6 +84,9 @@ def test_a_simulated_head_goes_through_the_participant_level(tmp_path):
     times = [path.stat().st_mtime_ns for path in measured]
     assert main([*command, "--defacing-study", "--rating-pages", str(pages)]) == 0
     assert times == [path.stat().st_mtime_ns for path in measured]
+    assert not [path for path in out.rglob("*.json") if str(pages) in path.read_text()]
+    (pages / "sub-01_T1w.intact.html").unlink()
+    assert main([*command, "--defacing-study", "--rating-pages", str(pages)]) == 0
     found, skipped = find_pages(pages)
     assert ([(p.scan, p.defaced) for p in found], skipped) == (
         [("sub-01_T1w", 1), ("sub-01_T1w", 0)],
