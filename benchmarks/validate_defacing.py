@@ -9,6 +9,7 @@ to a child's size. The labels are model-labelled: 1 is the brain and 2 the core 
 
 import sys
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 from measure import DATA
@@ -44,7 +45,7 @@ def with_bias(volume, rng):
 
 
 def changed(image, labels, rng, by_resampling, scale):
-    """The image and its labels after a random change, and the map from their mm to the original's."""
+    """The image and its labels after a random change, and the map back to the original's mm."""
     turn = motion(rng.uniform(-30, 30, 3), np.zeros(3), centre_of(image))
     if by_resampling:
         pad = np.ceil(15 / image.spacing).astype(int)
@@ -87,19 +88,32 @@ def world_points(mask):
 
 
 def wrong_poses(image, labels, brain, rng):
-    """Hand the verification 8 poses that are 10 to 40 mm or degrees off. Yields how each ends."""
-    working = working_copy(image)
-    pose = find_face(image, standard_recipe()).fit.mni_to_image
-    for number in range(8):
+    """Hand the verification wrong registrations, and yield the kind of each and how it ends.
+
+    Six are 10 to 40 mm or degrees off. They are judged once as they are, and once with the right
+    pose's similarity, so that only the brain's outline can tell. Three are the local optima that
+    are reached from a head that is turned over.
+    """
+    working, centre = working_copy(image), brain.mean(axis=1)
+    right = find_face(image, standard_recipe()).fit
+    fits = []
+    for number in range(6):
         error = rng.normal(size=3)
         error *= rng.uniform(10, 40) / np.linalg.norm(error)
-        wrong = motion(error * (number % 2), error * (1 - number % 2), brain.mean(axis=1)) @ pose
+        pose = motion(error * (number % 2), error * (1 - number % 2), centre) @ right.mni_to_image
+        fits.append(("wrong pose", refine(working, pose, 0)))
+        fits.append(("by outline alone", replace(right, mni_to_image=pose)))
+    for angles in ((180, 0, 0), (0, 90, 0), (0, 0, 120)):
+        pose = motion(angles, np.zeros(3), centre) @ right.mni_to_image
+        fits.append(("wrong optimum", refine(working, pose, 40)))
+    for kind, fit in fits:
         try:
-            mask = verify(image.grid, working, refine(working, wrong, 0), standard_recipe()).mask
+            mask = verify(image.grid, working, fit, standard_recipe()).mask
         except ExcludedError:
-            yield "caught"
+            yield kind, "caught"
         else:
-            yield "SILENT" if faults(mask.data, labels, brain, np.eye(4))[0] else "passed, harmless"
+            harm = "missed" if kind == "by outline alone" else "SILENT"
+            yield kind, harm if faults(mask.data, labels, brain, np.eye(4))[0] else "harmless"
 
 
 def main(cases):
@@ -128,7 +142,7 @@ def main(cases):
             least = min(least, share)
             if found:
                 print(name, case, f"scale {scale:.2f}", found, flush=True)
-        tally.update(("wrong pose", end) for end in wrong_poses(image, labels, brain, rng))
+        tally.update(wrong_poses(image, labels, brain, np.random.default_rng(number)))
     for path in sorted(DATA.glob("bad/*.nii.gz")):
         try:
             find_face(load_anatomical(path), standard_recipe())

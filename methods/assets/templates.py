@@ -14,7 +14,7 @@ from isal import igzip
 
 from evensite.methods.imaging.volume import Volume
 
-#: Maps MNI mm to mm of the average head: greedy's affine fit of the ICBM brain to it, by local
+#: Maps MNI mm to mm of the average head: an affine fit of the ICBM brain to it, by local
 #: correlation at least 8 mm inside the brain, where the blank outside cannot pull on the fit.
 MNI_TO_HEAD = np.array(
     [

@@ -1,5 +1,7 @@
 """Moving images between grids: box-filtered downsampling, and affine resampling."""
 
+import math
+
 import numpy as np
 from numpy.typing import NDArray
 
@@ -16,24 +18,33 @@ def downsample(volume: Volume, millimetres: float) -> Volume:
     data = np.asarray(volume.data, dtype=np.float32)
     lengths = np.array(data.shape)
     counts = np.clip(np.rint(lengths * np.asarray(volume.spacing) / millimetres), 1, lengths)
-    # Starting with the slowest axis in memory makes the one large product a plain matrix product.
-    for axis in np.argsort(np.abs(data.strides))[::-1].tolist():
-        if counts[axis] < lengths[axis]:
-            data = _average_along(data, axis, int(counts[axis]))
+    # Axes are taken as they lie in memory, so the pass over all the voxels reads them in order.
+    order = np.argsort(-np.abs(data.strides), kind="stable")
+    data = np.ascontiguousarray(data.transpose(order))
+    for axis, count in enumerate(counts[order].astype(int).tolist()):
+        before, after = data.shape[:axis], data.shape[axis + 1 :]
+        result = np.zeros((math.prod(before), count, math.prod(after)), np.float32)
+        _average(data.reshape(len(result), data.shape[axis], -1), result)
+        data = result.reshape(*before, count, *after)
+    data = data.transpose(np.argsort(order))
     step = lengths / counts
     coarse_to_fine = np.diag([*step, 1.0])
     coarse_to_fine[:3, 3] = (step - 1) / 2
     return Volume(np.ascontiguousarray(data), volume.affine @ coarse_to_fine)
 
 
-def _average_along(data: NDArray[np.float32], axis: int, count: int) -> NDArray[np.float32]:
-    length = data.shape[axis]
-    edges = np.linspace(0, length, count + 1)[:, None]
-    voxels = np.arange(length)
-    overlap = np.minimum(edges[1:], voxels + 1) - np.maximum(edges[:-1], voxels)
-    weights = (overlap.clip(0) * count / length).astype(np.float32)
-    order = [axis, *(a for a in np.argsort(np.abs(data.strides))[::-1].tolist() if a != axis)]
-    return np.tensordot(weights, data.transpose(order), 1).transpose(np.argsort(order))
+@kernel(fastmath=True)
+def _average(data: NDArray[np.float32], result: NDArray[np.float32]) -> None:
+    """Box-average along the middle axis, counting a voxel by the part of it that is in the box."""
+    length, count = data.shape[1], result.shape[1]
+    for i in range(len(data)):
+        for box in range(count):
+            # In units of 1 / count voxel, every edge is a whole number.
+            start, stop = box * length, (box + 1) * length
+            for j in range(start // count, (stop - 1) // count + 1):
+                weight = np.float32((min(stop, (j + 1) * count) - max(start, j * count)) / length)
+                for k in range(data.shape[2]):
+                    result[i, box, k] += weight * data[i, j, k]
 
 
 def resample(
