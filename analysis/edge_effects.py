@@ -59,7 +59,7 @@ def edge_effects(
         return EdgeEffects(np.full(edges.shape[1], np.nan), np.nan, np.nan, np.nan, *motion, None)
     sites = scans["site"].to_numpy()
     q = kruskal_wallis(edges, sites).q
-    components = _components(edges, scans["site"], seed)
+    components = leading_components(edges, scans["site"], seed)
     left = residuals(edges, scans[list(covariates)])
     adjusted, variance = kruskal_wallis(left, sites).q, brown_forsythe(left, sites).q
     return EdgeEffects(q, _count(q), _count(adjusted), _count(variance), *motion, components)
@@ -74,6 +74,7 @@ def site_decoding(
 ) -> pd.DataFrame:
     """How well site is told from raw edges that `harmonizer` adjusts inside each fold.
 
+    The covariates' effects are taken out there too, so that chance is the right yardstick.
     Empty if fewer than two sites are large enough, or a rare covariate confounds some fold.
     """
     if "site" not in scans or (scans["site"].value_counts() >= FEWEST_TO_DECODE).sum() < 2:
@@ -87,6 +88,7 @@ def site_decoding(
             harmonizer,
             classifiers=("linear", "rbf-svm"),
             seed=seed,
+            remove_covariates=True,
         )
     except DataError:
         return pd.DataFrame()
@@ -133,7 +135,8 @@ def _motion(edges: Floats, mean_fd: Floats) -> tuple[float, float]:
     return float(pd.Series(np.abs(r)).median()), _count(fdr(p))
 
 
-def _components(edges: Floats, sites: "pd.Series[str]", seed: int) -> Components | None:
+def leading_components(edges: Floats, sites: "pd.Series[str]", seed: int) -> Components | None:
+    """The first three principal components of scans x features; None for too small a table."""
     centred = edges - column_means(edges)
     centred[np.isnan(centred)] = 0
     total = np.einsum("ij,ij->", centred, centred, dtype=float)

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from evensite.analysis.cross_validation import decode_sites
-from evensite.analysis.edge_effects import Components, _components
+from evensite.analysis.edge_effects import Components, leading_components
 from evensite.analysis.site_tests import SiteTest, brown_forsythe, kruskal_wallis
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import ComBat
@@ -72,7 +72,7 @@ def check_table(sample: Sample, model: ComBat, refit: bool, seed: int) -> TableC
 
 def _stage(values: Floats, sites: "pd.Series[str]", seed: int) -> Stage:
     tests = kruskal_wallis(values, sites), brown_forsythe(values, sites)
-    return Stage(*tests, _components(values, sites, seed))
+    return Stage(*tests, leading_components(values, sites, seed))
 
 
 def _agreement(sample: Sample) -> Floats:

@@ -16,6 +16,7 @@ from evensite.reports import group_figures as figures
 from evensite.reports.group_tables import check_table, edge_table, heat_map
 from evensite.reports.group_words import combination, conclusions, variable_title
 from evensite.reports.page import figure_uri, render, site_colours
+from evensite.reports.site_plots import STYLE, Colours
 
 MOST_ROWS = 200
 ONE_SITE = "all"
@@ -42,7 +43,7 @@ def render_group(
 ) -> str:
     """The page at `group/report.html`. `files` are the other outputs, relative to OUT_DIR."""
     people = exclusions["participant_id"][exclusions["participant_id"] != ""]
-    with matplotlib.rc_context(figures.STYLE), warnings.catch_warnings():
+    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
         connectomes = _connectomes(result) if result else None
     return render(
@@ -104,7 +105,7 @@ def _rows(result: GroupResult, session: SessionResult) -> pd.DataFrame:
 
 
 def _section(
-    result: GroupResult, session: SessionResult, variable: str | None, colours: figures.Colours
+    result: GroupResult, session: SessionResult, variable: str | None, colours: Colours
 ) -> Section:
     has_edges, has_priors = not session.examples["raw"].empty, not session.priors.empty
     return Section(

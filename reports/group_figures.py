@@ -1,35 +1,25 @@
 """The figures of the group report, after Figures 1 to 4 of Yu et al. 2018."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
-from matplotlib.lines import Line2D
 
-from evensite.analysis.demographics import ALPHA
-from evensite.analysis.edge_effects import Components
 from evensite.analysis.group_results import SessionResult
 from evensite.analysis.network_effects import PAPER_METRICS, as_number
 from evensite.reports.group_words import STAGES, metric_title, variable_title
-
-Colours = Mapping[str, str]
-WIDTH = 10.4
-INK = "#1c2530"
-STYLE: dict[Any, Any] = {
-    "axes.spines.right": False,
-    "axes.spines.top": False,
-    "axes.edgecolor": "#8793a1",
-    "axes.titlesize": 10,
-    "axes.titlelocation": "left",
-    "font.size": 9,
-    "legend.frameon": False,
-    "text.color": INK,
-    "text.parse_math": False,  # a site may be called $5
-}
+from evensite.reports.site_plots import (
+    INK,
+    Colours,
+    component_dots,
+    grid,
+    name_sites,
+    site_boxes,
+    site_dots,
+    site_legend,
+)
 
 
 def key_figure(
@@ -41,13 +31,13 @@ def key_figure(
     """
     has_components = all(effects.components for effects in session.edges.values())
     n_columns = 1 + has_components + bool(variable)
-    figure, axes = _grid(len(session.edges), n_columns, 2.7, share="col")
+    figure, axes = grid(len(session.edges), n_columns, 2.7, share="col")
     for (stage, effects), row in zip(session.edges.items(), axes, strict=True):
         own, panels = rows[rows["stage"] == stage], list(row)
         when = f"{STAGES[stage]} harmonization" if len(axes) > 1 else "Raw"
         if has_components and effects.components:
-            _components(panels.pop(0), effects.components, 1, session.scans["site"], colours)
-        _boxes(panels[0], own[metric], own["site"], colours)
+            component_dots(panels.pop(0), effects.components, 1, session.scans["site"], colours)
+        site_boxes(panels[0], own[metric], own["site"], colours)
         panels[0].set_ylabel(metric_title(metric))
         if variable:
             _against(panels[1], own, metric, variable, colours)
@@ -56,20 +46,20 @@ def key_figure(
             counted = f": {effects.n_significant:,.0f} of {len(effects.q):,} edges differ by site"
         row[0].set_title(when + counted, fontweight="bold").set_in_layout(False)
         row[1 % n_columns].set_title(" ", loc="center")
-    _legend(figure, rows["site"], colours)
+    site_legend(figure, rows["site"], colours)
     return figure
 
 
 def demographics_figure(people: pd.DataFrame, variables: Sequence[str], colours: Colours) -> Figure:
     """Each variable by site: boxes for numbers, and stacked shares for categories."""
     n_columns = min(len(variables), 3 if len(variables) > 4 else 4)
-    figure, axes = _grid(-(-len(variables) // n_columns), n_columns, 2.5)
+    figure, axes = grid(-(-len(variables) // n_columns), n_columns, 2.5)
     for axis in axes.flat[len(variables) :]:
         axis.remove()
     for axis, name in zip(axes.flat, variables, strict=False):
         axis.set_title(variable_title(name))
         if people[name].dtype.kind == "f":
-            _boxes(axis, people[name], people["site"], colours)
+            site_boxes(axis, people[name], people["site"], colours)
             continue
         shares = 100 * pd.crosstab(people["site"], people[name], normalize="index")
         tops, places = shares.cumsum(axis=1), range(len(shares))
@@ -82,7 +72,7 @@ def demographics_figure(people: pd.DataFrame, variables: Sequence[str], colours:
         axis.legend(
             bars, shares.columns, ncols=4, loc="upper left", borderaxespad=0, handlelength=1
         )
-        _name_sites(axis, list(shares.index))
+        name_sites(axis, list(shares.index))
     return figure
 
 
@@ -90,14 +80,14 @@ def edges_figure(session: SessionResult, colours: Colours) -> Figure:
     """A row per stage: example edges by site, and the first three principal components."""
     sites, examples = session.scans["site"], session.examples["raw"].columns
     has_components = all(effects.components for effects in session.edges.values())
-    figure, axes = _grid(len(session.edges), len(examples) + 2 * has_components, 2.4, share="col")
+    figure, axes = grid(len(session.edges), len(examples) + 2 * has_components, 2.4, share="col")
     for (stage, effects), row in zip(session.edges.items(), axes, strict=True):
         for axis, name in zip(row, examples, strict=False):
-            _boxes(axis, session.examples[stage][name], sites, colours)
+            site_boxes(axis, session.examples[stage][name], sites, colours)
         row[0].set_ylabel(STAGES[stage] if len(axes) > 1 else "Raw", fontweight="bold")
         if has_components and effects.components:
             for other, axis in enumerate(row[-2:], start=1):
-                _components(axis, effects.components, other, sites, colours)
+                component_dots(axis, effects.components, other, sites, colours)
     for axis, name in zip(axes[0], examples, strict=False):
         axis.set_title("\n– ".join(part[:28] for part in name.split(" - ", 1)), fontsize=8)
     return figure
@@ -105,14 +95,14 @@ def edges_figure(session: SessionResult, colours: Colours) -> Figure:
 
 def priors_figure(priors: pd.DataFrame, colours: Colours) -> Figure:
     """Each site's estimates over all edges, against the priors that were fitted to them."""
-    figure, axes = _grid(1, 2, 2.6)
+    figure, axes = grid(1, 2, 2.6)
     labels = {"gamma": "Location γ, in pooled SDs", "delta": "Scale δ, as a ratio of variances"}
     for axis, (parameter, label) in zip(axes[0], labels.items(), strict=True):
         for site, curve in priors[priors["parameter"] == parameter].groupby("site"):
             axis.plot(curve["x"], curve["empirical"], "--", color=colours[str(site)], lw=1)
             axis.plot(curve["x"], curve["prior"], color=colours[str(site)], lw=1.4)
         axis.set(xlabel=label, ylabel="Density")
-    _legend(figure, priors["site"], colours)
+    site_legend(figure, priors["site"], colours)
     return figure
 
 
@@ -120,13 +110,13 @@ def measures_figure(rows: pd.DataFrame, variable: str | None, colours: Colours) 
     """The paper's metrics by site at each stage, and then against `variable` at each stage."""
     metrics = [name for name in PAPER_METRICS if rows[name].notna().any()]
     stages = list(rows.groupby("stage", sort=False))
-    figure, axes = _grid(len(stages) * (1 + bool(variable)), len(metrics), 2.1)
+    figure, axes = grid(len(stages) * (1 + bool(variable)), len(metrics), 2.1)
     for column, metric in zip(axes.T, metrics, strict=True):
         column[0].set_title(metric_title(metric))
         for axis in column[1:]:
             axis.sharey(column[0])
         for index, (_, own) in enumerate(stages):
-            _boxes(column[index], own[metric], own["site"], colours)
+            site_boxes(column[index], own[metric], own["site"], colours)
             if variable:
                 _against(column[len(stages) + index], own, metric, variable, colours)
     for index, axis in enumerate(axes[:, 0]):
@@ -135,79 +125,12 @@ def measures_figure(rows: pd.DataFrame, variable: str | None, colours: Colours) 
     return figure
 
 
-def _grid(n_rows: int, n_columns: int, height: float, share: Any = False) -> tuple[Figure, Any]:
-    size = min(WIDTH, 4.4 * n_columns), height * n_rows + 0.2
-    figure = Figure(figsize=size, layout="constrained")
-    axes = figure.subplots(n_rows, n_columns, sharey=share, squeeze=False)
-    for axis in axes.flat:
-        axis.locator_params(nbins=4)
-    return figure, axes
-
-
-def _boxes(
-    axis: Axes, values: "pd.Series[float]", sites: "pd.Series[str]", colours: Colours
-) -> None:
-    """Quartiles, with whiskers to the last value within 1.5 times their range, and what is beyond.
-
-    Three collections in all: Matplotlib's own box plot is slow with many sites.
-    """
-    by_site = {str(site): own.to_numpy() for site, own in values.dropna().groupby(sites)}
-    boxes, outside = [], []
-    lines: list[list[tuple[float, float]]] = []
-    for x, own in enumerate(by_site.values()):
-        low, median, high = np.quantile(own, [0.25, 0.5, 0.75])
-        near = np.abs(own - (low + high) / 2) <= 2.000001 * (high - low)
-        boxes.append([(x - 0.3, low), (x + 0.3, low), (x + 0.3, high), (x - 0.3, high)])
-        lines.append([(x, own[near].min(initial=low)), (x, low)])
-        lines.append([(x, high), (x, own[near].max(initial=high))])
-        lines.append([(x - 0.3, median), (x + 0.3, median)])
-        outside += [(x, value) for value in own[~near]]
-    fills = [colours[site] for site in by_site]
-    axis.add_collection(PolyCollection(boxes, facecolors=fills, linewidths=0, alpha=0.85))
-    axis.add_collection(LineCollection(lines, colors=INK, linewidths=0.9))
-    axis.plot(*np.reshape(outside, (-1, 2)).T, ".", color=INK, markersize=2.5)
-    _name_sites(axis, list(by_site))
-
-
-def _name_sites(axis: Axes, sites: Sequence[str]) -> None:
-    names = [site if len(site) <= 14 else f"{site[:6]}…{site[-6:]}" for site in sites]
-    crowded = len(names) * max(map(len, names), default=0) > 20
-    axis.set_xlim(-0.6, len(names) - 0.4)
-    if len(names) > 24:
-        axis.set(xticks=[], xlabel=f"{len(names)} sites, by name")
-    elif len(names) > 8:
-        axis.set_xticks(range(len(names)), names, rotation=90, fontsize=6)
-    elif crowded:
-        axis.set_xticks(range(len(names)), names, rotation=30, ha="right", rotation_mode="anchor")
-    else:
-        axis.set_xticks(range(len(names)), names)
-
-
-def _dots(axis: Axes, x: Any, y: Any, sites: "pd.Series[str]", colours: Colours) -> None:
-    # Drawn in a shuffled order, or the last site would hide the others.
-    order = np.random.default_rng(0).permutation(len(sites))
-    fills = np.array([colours.get(site, INK) for site in sites])[order]
-    size = float(np.clip(4000 / len(sites), 2, 26))
-    axis.scatter(np.asarray(x)[order], np.asarray(y)[order], size, fills, alpha=0.8, linewidths=0)
-
-
-def _components(
-    axis: Axes, components: Components, other: int, sites: "pd.Series[str]", colours: Colours
-) -> None:
-    _dots(axis, components.scores[:, other - 1], components.scores[:, other], sites, colours)
-    x, y = (
-        f"PC {k + 1} ({components.explained[k]:.0%}){' *' if components.q[k] < ALPHA else ''}"
-        for k in (other - 1, other)
-    )
-    axis.set(xlabel=x, ylabel=y)
-
-
 def _against(axis: Axes, rows: pd.DataFrame, metric: str, variable: str, colours: Colours) -> None:
     x, contrast = as_number(rows[variable])
     known = x.notna()
     x, y = x[known], rows[metric][known]
     jitter = np.random.default_rng(0).uniform(-0.15, 0.15, len(x)) if contrast else 0
-    _dots(axis, x + jitter, y, rows["site"][known], colours)
+    site_dots(axis, x + jitter, y, rows["site"][known], colours)
     if contrast:
         axis.set_xticks([0, 1], sorted(rows[variable].dropna().unique()))
     if x.nunique() > 1 and y.nunique() > 1:
@@ -216,10 +139,3 @@ def _against(axis: Axes, rows: pd.DataFrame, metric: str, variable: str, colours
         rho = f"ρ = {x.corr(y, method='spearman'):+.2f}"
         axis.text(0.98, 0.98, rho, transform=axis.transAxes, ha="right", va="top")
     axis.set_xlabel(variable_title(variable))
-
-
-def _legend(figure: Figure, sites: "pd.Series[str]", colours: Colours) -> None:
-    names = sorted(sites.dropna().unique())
-    if 1 < len(names) <= 16:
-        dots = [Line2D([], [], marker="o", ls="", color=colours[name]) for name in names]
-        figure.legend(dots, names, loc="outside lower center", ncols=8, handletextpad=0)

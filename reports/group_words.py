@@ -103,7 +103,8 @@ def _edges(result: GroupResult) -> Iterator[Finding]:
     detail = (
         f"{_span(was).capitalize()} of the connections differed between sites before, and "
         f"{_span(now)} after. The most affected was {combination(result, top)}: "
-        f"{top['n_significant']:,} of {top['n_edges']:,} before, {top_after['n_significant']:,} after."
+        f"{top['n_significant']:,} of {top['n_edges']:,} before, "
+        f"{top_after['n_significant']:,} after."
     )
     if now.max() > FEW_EDGES and result.covariates:
         detail += f" Allowing for {_and(result.covariates)}, {_span(residual)} still differ."
@@ -225,9 +226,11 @@ def _decoding(result: GroupResult) -> Iterator[Finding]:
         f"{_span(after['balanced_accuracy'])} after; chance is {_span(after['chance'])}."
     )
     if (after["balanced_accuracy"] <= after["chance_high"]).all():
-        yield Finding("good", "Site cannot be predicted from the harmonized matrices.", detail)
+        if (after["balanced_accuracy"] < after["chance_low"]).any():
+            detail += " Below chance, harmonization has also removed some sampling noise as site."
+        yield Finding("good", "Site is not predicted above chance afterwards.", detail)
         return
-    detail += " Covariates that differ by site, and patterns across connections, can give it away."
+    detail += " Patterns across connections give it away, so a predictive model could use site."
     yield Finding("warning", "Site can still be predicted, in part.", detail)
 
 

@@ -10,8 +10,8 @@ from matplotlib.figure import Figure
 
 from evensite.analysis.table_check import Sample, TableCheck
 from evensite.methods.harmonize import ComBat
-from evensite.reports.group_figures import STYLE, _boxes, _components, _grid, _legend
 from evensite.reports.page import figure_uri, render, site_colours
+from evensite.reports.site_plots import STYLE, component_dots, grid, site_boxes, site_legend
 
 MOST_FEATURES_LISTED = 300
 CLASSIFIERS = {"linear": "Linear (ridge)", "rbf-svm": "RBF SVM", "extra-trees": "Extra trees"}
@@ -104,14 +104,14 @@ def _figure(sample: Sample, check: TableCheck) -> Figure:
     colours = site_colours(sample.sites)
     strongest = int(np.nan_to_num(check.before.location.effect_size).argmax())
     has_components = check.before.components and check.after.components
-    figure, axes = _grid(2, 1 + bool(has_components), 3.4, share="col")
+    figure, axes = grid(2, 1 + bool(has_components), 3.4, share="col")
     figure.set_figwidth(5.2 * axes.shape[1])
     stages = ("Before", sample.before, check.before), ("After", sample.after, check.after)
     for row, (title, values, stage) in zip(axes, stages, strict=True):
-        _boxes(row[0], values.iloc[:, strongest], sample.sites, colours)
+        site_boxes(row[0], values.iloc[:, strongest], sample.sites, colours)
         row[0].set_title(f"{title}: {values.columns[strongest][:50]}")
         if has_components and stage.components:
-            _components(row[1], stage.components, 1, sample.sites, colours)
+            component_dots(row[1], stage.components, 1, sample.sites, colours)
             row[1].set_title(f"{title}: all features")
-    _legend(figure, sample.sites, colours)
+    site_legend(figure, sample.sites, colours)
     return figure
