@@ -9,12 +9,13 @@ from pathlib import Path
 import pandas as pd
 
 from evensite.analysis.mareos.datasets import Collection
-from evensite.analysis.mareos.planting import FEATURES, Sample, plant
+from evensite.analysis.mareos.planting import FEATURES, Sample, plant, some
 from evensite.dataset.bids import Participant, Scan
-from evensite.dataset.cells import tidy_labels
 from evensite.dataset.connectomes import MatrixFile, find_matrices, load_edges
-from evensite.dataset.participants import CATEGORIES, read_participants
-from evensite.dataset.tables import find_column, is_identifier, match_column, read_table
+from evensite.dataset.feature_tables import Columns, read_feature_table
+from evensite.dataset.participants import read_participants
+from evensite.dataset.sheets import read_sheet
+from evensite.dataset.tables import is_identifier, match_column
 from evensite.methods.errors import DataError, NothingMatchedError, UsageError
 from evensite.workflows.group_cohorts import USUAL_COVARIATES
 
@@ -26,7 +27,8 @@ class SampleSettings:
     site_column: str = "site"
     covariates: Sequence[str] | None = None
     ignore: Sequence[str] = ()
-    features: int = FEATURES
+    features: Sequence[str] = ()
+    max_features: int = FEATURES
     bids_dir: Path | None = None
     task: str | None = None
     atlas: str | None = None
@@ -34,27 +36,38 @@ class SampleSettings:
 
 
 def _from_table(path: Path, settings: SampleSettings) -> tuple[Sample, list[str]]:
-    table = read_table(path, labels=[settings.site_column, "", *CATEGORIES, *settings.ignore])
-    site = find_column(table, settings.site_column, path)
+    header = read_sheet(path).header
+    site = match_column(header, settings.site_column, path)
+    others = [name for name in header if name != site]
+    usual = [name for name in USUAL_COVARIATES if match_column(others, name, path)]
+    columns = Columns(
+        settings.site_column,
+        usual if settings.covariates is None else settings.covariates,
+        participant=next(
+            (n for n in others if is_identifier(n) and n not in settings.ignore), None
+        ),
+        features=settings.features,
+        ignore=settings.ignore,
+    )
+    table = read_feature_table(path, columns)
+    covariates = table.covariates
     if settings.covariates is None:
-        usual = (match_column(table.columns, name, path) for name in USUAL_COVARIATES)
-        covariates = [name for name in usual if name and name != site and table[name].count()]
-    else:
-        covariates = list(dict.fromkeys(find_column(table, n, path) for n in settings.covariates))
-    ignored = [find_column(table, name, path) for name in settings.ignore]
-    for name in (site, *covariates):
-        if table[name].dtype.kind != "f":
-            table[name] = pd.Series(tidy_labels(table[name], name), dtype="str")
-    table = table.rename(index=lambda row: f"row {row + 1}")
-    notes = []
-    # Rows of one person in both parts of a fold would give the site away, whatever the method.
-    if identifier := next(filter(is_identifier, table.columns.drop([site, *ignored])), None):
-        repeated = table[identifier].notna() & table.duplicated([identifier, site])
-        table = table[~repeated]
+        covariates = covariates.dropna(axis=1, how="all")
+    lines = table.sites.index.map("line {}".format)
+    sample = Sample(
+        table.features.set_axis(lines), table.sites.set_axis(lines), covariates.set_axis(lines)
+    )
+    notes = [f"Columns that are not features: {some(table.carried)}."] if table.carried else []
+    if table.participants is not None:
+        # Rows of one person in both parts of a fold would give the site away, whatever the method.
+        people = pd.DataFrame({"who": table.participants, "site": table.sites})
+        repeated = (people["who"].notna() & people.duplicated()).set_axis(lines)
+        sample = sample.rows(~repeated)
         if repeated.any():
-            notes.append(f"Only the first row of each {identifier} is used: {repeated.sum()} less.")
-    features = table.drop(columns=[site, *covariates, *ignored]).select_dtypes("number")
-    return Sample(features, table[site], table[covariates]), notes
+            notes.append(
+                f"Left out, as not the first row of a {columns.participant}: {repeated.sum()}."
+            )
+    return sample, notes
 
 
 def _chosen_matrices(out_dir: Path, settings: SampleSettings) -> list[MatrixFile]:
@@ -112,7 +125,7 @@ def planted_collection(
     """Datasets with outcomes planted in `source`, and notes on what was used of it."""
     sample, notes = (_from_derivatives if source.is_dir() else _from_table)(source, settings)
     try:
-        collection, more = plant(sample, source.resolve().name, settings.features, seed)
+        collection, more = plant(sample, source.resolve().name, settings.max_features, seed)
     except DataError as error:
         raise DataError(f"{source}: {str(error).rstrip('.')}.") from error
     return collection, notes + more

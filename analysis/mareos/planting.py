@@ -1,5 +1,6 @@
 """Benchmark datasets from a user's own measurements, by planting outcomes whose cause is known."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -42,8 +43,10 @@ class Sample:
         return design.loc[:, design.nunique() > 1]
 
 
-def _some(names: pd.Index) -> str:
-    return ", ".join(map(str, names[:8])) + (", ..." if len(names) > 8 else "")
+def some(names: Iterable[object]) -> str:
+    """The first few names, for a note."""
+    listed = [str(name) for name in names]
+    return ", ".join(listed[:8]) + (", ..." if len(listed) > 8 else "")
 
 
 def _without_small_sites(sample: Sample) -> Sample:
@@ -62,10 +65,10 @@ def usable(sample: Sample) -> tuple[Sample, list[str]]:
     described = sample.sites.notna() & sample.covariates.notna().all(axis=1)
     if not described.all():
         lacking = described.index[~described]
-        notes.append(f"Left out, with no site or covariate: {len(lacking)} ({_some(lacking)}).")
+        notes.append(f"Left out, with no site or covariate: {len(lacking)} ({some(lacking)}).")
     kept = _without_small_sites(sample.rows(described))
-    if len(small := pd.Index(sorted(set(sample.sites[described]) - set(kept.sites)))):
-        notes.append(f"Sites left out, with under {FEWEST_PER_SITE} participants: {_some(small)}.")
+    if small := sorted(set(sample.sites[described]) - set(kept.sites)):
+        notes.append(f"Sites left out, with under {FEWEST_PER_SITE} participants: {some(small)}.")
     if len(kept.sites) > MOST_ROWS:
         raise DataError(f"There are {len(kept.sites):,} participants; the limit is {MOST_ROWS:,}")
     features = kept.features.where(np.isfinite(kept.features))
@@ -74,7 +77,7 @@ def usable(sample: Sample) -> tuple[Sample, list[str]]:
     if not varies.all():
         notes.append(
             f"Features left out, as constant within a site or missing in over {MOST_MISSING:.0%} "
-            f"of rows: {(~varies).sum()} ({_some(varies.index[~varies])})."
+            f"of rows: {(~varies).sum()} ({some(varies.index[~varies])})."
         )
     if varies.sum() < 2:
         raise DataError("The benchmark needs two numeric features that vary within every site")

@@ -19,7 +19,7 @@ _DATASETS_HELP = (
     "downloaded (default: datasets regenerated from the seed)"
 )
 _SAMPLE_OPTIONS = (
-    *("site_column", "covariates", "ignore", "features"),
+    *("site_column", "covariates", "ignore", "features", "max_features"),
     *("bids_dir", "task", "atlas", "measure"),
 )
 
@@ -73,7 +73,8 @@ def _add_run_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="COLUMN",
         help="kept by the method, then regressed out (default: those of age, sex and group found)",
     )
-    add("--features", type=count, metavar="N", help="how many to draw at random (default: 50)")
+    add("--max-features", type=count, metavar="N", help="how many to draw (default: 50)")
+    add("--features", nargs="+", metavar="COLUMN", help="a TABLE's features, or patterns: 'lh_*'")
     add("--ignore", nargs="+", metavar="COLUMN", help="a TABLE's columns that are not features")
     add("--bids-dir", type=Path, metavar="DIR", help="where participants.tsv is (default: OUT_DIR)")
     add("--task-id", dest="task", metavar="TASK", help="OUT_DIR's task (default: the commonest)")

@@ -170,21 +170,28 @@ def test_intervals_hold_the_score_and_narrow_with_more_rows():
 
 @pytest.mark.slow
 def test_processes_share_the_work_give_the_same_scores_and_outlive_a_crash(tmp_path):
-    def meet(X):
-        """Returns only once two processes are at work together."""
-        (tmp_path / str(os.getpid())).touch()
-        for _ in range(1200):
-            if len(list(tmp_path.iterdir())) == 2:
-                return X
-            time.sleep(0.1)
-        raise TimeoutError
+    # Workers cannot import this file, and local classes travel to them by value.
+    class Meets:
+        def fit(self, X, **_):
+            """Returns only once two processes are at work together."""
+            (tmp_path / str(os.getpid())).touch()
+            for _ in range(1200):
+                if len(list(tmp_path.iterdir())) == 2:
+                    return
+                time.sleep(0.1)
+            os._exit(1)
+
+        def transform(self, X, **_):
+            return X
+
+    class Crashes:
+        def fit(self, X, **_):
+            os._exit(1)
 
     alone = run_benchmark(small_collection(), ["combat"], ["svm"])
-    methods = {
-        "combat": ComBat(),
-        "meets": Applies(meet),
-        "crashes": Applies(lambda X: os._exit(1)),
-    }
+    methods = {"meets": Meets(), "crashes": Crashes(), "combat": ComBat()}
     shared = run_benchmark(small_collection(), methods, ["svm"], nprocs=2)
-    pd.testing.assert_frame_equal(shared.scores[:2], alone.scores, check_dtype=False)
-    assert len(shared.failures) == 1 and shared.failures[0].startswith("crashes")
+    combat = shared.scores[4:].reset_index(drop=True)
+    pd.testing.assert_frame_equal(combat, alone.scores, check_dtype=False)
+    (failure,) = shared.failures
+    assert failure.startswith("crashes") and "TerminatedWorker" in failure
