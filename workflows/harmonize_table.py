@@ -89,7 +89,7 @@ def _stored_model(path: Path) -> ComBat:
 
 
 def _read(settings: TableSettings, stored: ComBat | None) -> FeatureTable:
-    """A stored model decides which columns are features and covariates, and how labels are spelt."""
+    """A stored model decides the features and covariates, and how labels are spelt."""
     columns = settings.columns
     if settings.fit_on:
         columns = replace(columns, selector=settings.fit_on[0])
@@ -193,7 +193,11 @@ def _log_outcome(table: FeatureTable, model: ComBat, exclusions: "pd.Series[str]
     names = table.features.columns[model.standardization_.adjusted].tolist()
     rows, sites = len(table.sites) - len(exclusions), table.sites.drop(exclusions.index).nunique()
     log.info(
-        "Harmonized %d rows of %d sites in %d columns: %s.", rows, sites, len(names), listed(names)
+        "Harmonized %d rows of %d sites in %d columns: %s.",
+        rows,
+        sites,
+        len(names),
+        listed(names, 4),
     )
     for reason in dict.fromkeys(table.carried.values()):
         carried = [name or "(no heading)" for name, why in table.carried.items() if why == reason]

@@ -1,6 +1,7 @@
 """ComBat: each site's location and scale are removed from each feature."""
 
 from dataclasses import replace
+from itertools import compress
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from evensite.methods.errors import DataError
 from evensite.methods.harmonize.base import Harmonizer
 from evensite.methods.harmonize.design import Smooth
 from evensite.methods.harmonize.empirical_bayes import Prior, SiteEffects, estimate_site
-from evensite.methods.harmonize.scans import Floats, Scans, column_blocks, label, listed
+from evensite.methods.harmonize.scans import Floats, Mask, Scans, column_blocks, label, listed
 from evensite.methods.harmonize.standardization import (
     SiteMoments,
     Standardization,
@@ -16,6 +17,8 @@ from evensite.methods.harmonize.standardization import (
     pool,
     site_moments,
 )
+
+FEW_FEATURES = 50
 
 
 class ComBat(Harmonizer):
@@ -87,28 +90,40 @@ class ComBat(Harmonizer):
             ~standard.adjusted & ~constant,
             "Left as they are, having too little to tell site from the covariates",
         )
+        if self.empirical_bayes and not self.parametric and standard.varying.sum() < FEW_FEATURES:
+            self._note(
+                "The non-parametric prior gives each feature the site effects of other features, "
+                f"and with under {FEW_FEATURES} none may be close. Prefer the parametric prior."
+            )
         self._add_sites(moments)
 
     def _add_sites(self, moments: SiteMoments) -> None:
         standard = self.standardization_
         prior: Prior = "parametric" if self.parametric else "nonparametric"
         prior = prior if self.empirical_bayes else "none"
-        for index, name in enumerate(self.sites_[len(self.effects_) :]):
+        names = self.sites_[len(self.effects_) :]
+        for index, name in enumerate(names):
             effects = estimate_site(moments, index, standard, prior, self.mean_only)
             if len(self.effects_) == self._reference():
                 ones = np.ones_like(standard.sigma)
                 effects = replace(effects, gamma_star=0 * ones, delta_star=ones)
             self.effects_[name] = effects
-            count = moments.count[index]
-            for which, treatment in (
-                (count == 0, f"Never seen at site {name}"),
-                (count == 1, f"Seen once at site {name}, so only shifted there"),
-                (
-                    moments.flat[index] & (count > 1),
-                    f"Constant within site {name}, so only shifted there",
-                ),
-            ):
-                self._note_features(which & standard.adjusted, treatment)
+        for which, treatment in (
+            (moments.count == 0, "Never seen at a site"),
+            (moments.count == 1, "Seen once at a site, so only shifted there"),
+            (moments.flat & (moments.count > 1), "Constant within a site, so only shifted there"),
+        ):
+            self._note_cells(which & standard.adjusted, names, treatment)
+
+    def _note_cells(self, which: Mask, sites: tuple[str, ...], treatment: str) -> None:
+        """`which` is sites x features."""
+        if which.any():
+            features = self.get_feature_names_out()
+            cells = [
+                f"{features[index]} ({listed(list(compress(sites, which[:, index])), 3)})"
+                for index in np.flatnonzero(which.any(axis=0))
+            ]
+            self._note(f"{treatment}: {listed(cells)}.")
 
     def _residuals(self, harmonized: Floats, scans: Scans) -> Floats:
         """Scans x varying features: what site and covariates leave, in pooled SDs."""
@@ -116,12 +131,18 @@ class ComBat(Harmonizer):
         residuals = (harmonized - standard.expected(scans.design)) / standard.sigma
         return residuals[:, standard.varying]
 
+    def _without_spread(self, site: str) -> Mask:
+        """Which varying features were constant, or all but missing, at a site in training."""
+        flat: Mask = np.isnan(self.effects_[site].delta_hat[self.standardization_.varying])
+        return flat
+
     def _with_residuals(self, harmonized: Floats, scans: Scans, residuals: Floats) -> Floats:
         """`harmonized` with these residuals in place of its own; missing values stay missing."""
         standard = self.standardization_
         change = residuals - self._residuals(harmonized, scans)
-        if (reference := self._reference()) is not None:
-            change[scans.site == reference] = 0
+        for site, rows in scans.by_site():
+            kept = self._without_spread(self.sites_[site]) | (site == self._reference())
+            change[np.ix_(rows, kept)] = 0
         harmonized[:, standard.varying] += change * standard.sigma[standard.varying]
         return harmonized
 

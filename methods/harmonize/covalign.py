@@ -41,6 +41,7 @@ class CovAlign(ComBat):
                     f"CovAlign needs {FEWEST_SCANS_ALIGNED} scans at the reference site."
                 )
             pool = [self.sites_[reference]]
+        pool = pool if self.standardization_.varying.any() else []
         self.pool_size_ = sum(len(sites[name]) for name in pool)
         if pool:
             self.quantiles_ = pooled_quantiles(np.vstack([sites[name] for name in pool]))
@@ -54,19 +55,16 @@ class CovAlign(ComBat):
 
     def _transform(self, scans: Scans) -> Floats:
         harmonized = super()._transform(scans)
-        before = self._residuals(harmonized, scans)
-        after = before.copy()
+        residuals = self._residuals(harmonized, scans)
         for site, rows in scans.by_site():
             if (name := self.sites_[site]) in self.covariance_maps_:
-                shaped = self.shape_maps_[name].apply(self._measured(before, name, rows))
-                aligned = self.covariance_maps_[name].apply(shaped, self.pool_.axes)
-                after[rows] = np.where(np.isnan(aligned), before[rows], aligned)
-        return self._with_residuals(harmonized, scans, after)
+                shaped = self.shape_maps_[name].apply(self._measured(residuals, name, rows))
+                residuals[rows] = self.covariance_maps_[name].apply(shaped, self.pool_.axes)
+        return self._with_residuals(harmonized, scans, residuals)
 
     def _measured(self, residuals: Floats, name: str, rows: Integers) -> Floats:
         """A site's rows, with NaN for the features that had no spread there in training."""
-        flat = np.isnan(self.effects_[name].delta_hat[self.standardization_.varying])
-        return np.where(flat, np.nan, residuals[rows])
+        return np.where(self._without_spread(name), np.nan, residuals[rows])
 
     def _large_sites(self, scans: Scans) -> Sites:
         residuals = self._residuals(super()._transform(scans), scans)

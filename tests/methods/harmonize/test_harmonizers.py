@@ -1,0 +1,209 @@
+"""What holds for every harmonizer."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from evensite.analysis.site_tests import kruskal_wallis
+from evensite.methods.errors import DataError, UsageError
+from evensite.methods.harmonize import (
+    METHODS,
+    ComBat,
+    HarmonizationWarning,
+    LongitudinalComBat,
+)
+from evensite.methods.harmonizer_names import LONGITUDINAL, METHOD_NAMES
+
+EVERY = METHODS | {LONGITUDINAL: LongitudinalComBat}
+pytestmark = pytest.mark.filterwarnings(
+    "error::RuntimeWarning", "ignore::evensite.methods.harmonize.HarmonizationWarning"
+)
+
+
+@pytest.fixture(params=EVERY, scope="module")
+def make(request):
+    return EVERY[request.param]
+
+
+def test_the_light_names_are_the_methods():
+    assert tuple(METHODS) == METHOD_NAMES
+
+
+def test_site_goes_and_age_stays(make, simulate):
+    study = simulate(sizes=(100, 150, 200), n_features=200)
+    before = study.X.copy()
+    after = make().fit_transform(study.X, **study.of())
+    age = study.covariates["age"].to_numpy()
+    assert kruskal_wallis(before - 0.1 * age[:, None], study.sites).significant().mean() > 0.9
+    left = pd.DataFrame(after - 0.1 * age[:, None]).groupby(study.sites).mean()
+    shrinks_hard = make is METHODS["combat-mean-only"]
+    assert left.std().mean() < (0.7 if shrinks_hard else 0.2)  # it was 1.5
+    assert np.polyfit(age, after.mean(axis=1), 1)[0] == pytest.approx(0.1, abs=0.01)
+    np.testing.assert_array_equal(study.X, before)
+
+
+@settings(max_examples=4)
+@given(seed=st.integers(0, 99), exponent=st.integers(-9, 9))
+def test_units_and_order_do_not_matter(make, simulate, seed, exponent):
+    study, random = simulate(seed), np.random.default_rng(seed)
+    gain = 10.0**exponent * random.uniform(1, 100, 12)
+    rows, columns = random.permutation(120), random.permutation(12)
+    plain = make().fit_transform(study.X, **study.of())
+    metadata = {name: np.asarray(value)[rows] for name, value in study.of().items()}
+    other = make().fit_transform(((study.X + 50) * gain)[rows][:, columns], **metadata)
+    np.testing.assert_allclose(other / gain[columns] - 50, plain[rows][:, columns], atol=1e-5)
+
+
+def test_new_rows_are_matched_by_label(make, study):
+    model = make().fit(study.X, **study.of())
+    rows = study.sites == "C"
+    whole = model.transform(study.X, **study.of())
+    np.testing.assert_allclose(model.transform(study.X[rows], **study.of(rows)), whole[rows])
+
+
+def test_a_constant_feature_is_passed_through_and_spoils_nothing(make, study):
+    X = np.column_stack([study.X, np.full(120, 0.1), np.full(120, np.nan)])
+    with pytest.warns(HarmonizationWarning, match="constant or empty: x12, x13"):
+        after = make().fit_transform(X, **study.of())
+    np.testing.assert_array_equal(after[:, 12:], X[:, 12:])
+    np.testing.assert_allclose(after[:, :12], make().fit_transform(study.X, **study.of()))
+
+
+def test_only_constant_features(make, study):
+    X = np.ones((120, 3))
+    np.testing.assert_array_equal(make().fit_transform(X, **study.of()), X)
+
+
+def test_awkward_features_are_named_and_stay_finite(make, study):
+    X = pd.DataFrame(study.X, columns=list("abcdefghijkl"))
+    first = np.flatnonzero(study.sites == "A")
+    X.loc[first, "a"], X.loc[first[1:], "b"], X.loc[first, "c"] = 3.0, np.nan, np.nan
+    X["d"] = pd.Series(study.sites).map({"A": 1.0, "B": 1.2, "C": 3.0})
+    X["e"] = X["f"]
+    model = make()
+    after = model.fit_transform(X, **study.of())
+    np.testing.assert_array_equal(np.isfinite(after), X.notna())
+    notes = " ".join(model.notes_)
+    assert "Never seen at a site: c (A)" in notes
+    assert "once at a site, so only shifted there: b (A)" in notes
+    assert "within a site, so only shifted there: a (A), d (A, B, C)" in notes
+    assert np.ptp(after[first, 0]) < 1e-9
+    assert np.ptp(after[:, 3]) < 1e-9
+
+
+@settings(max_examples=4)
+@given(seed=st.integers(0, 99))
+def test_missing_values_stay_missing_and_barely_move_the_rest(make, simulate, seed):
+    study = simulate(seed, sizes=(80, 80, 80))
+    gaps = np.random.default_rng(seed).random(study.X.shape) < 0.03
+    whole = make().fit_transform(study.X, **study.of())
+    after = make().fit_transform(np.where(gaps, np.nan, study.X), **study.of())
+    np.testing.assert_array_equal(np.isnan(after), gaps)
+    assert np.nanmean(np.abs(after - whole)) < 0.15
+
+
+def test_the_reference_site_stays(make, study):
+    after = make(reference_site="B").fit_transform(study.X, **study.of())
+    rows = study.sites == "B"
+    np.testing.assert_array_equal(after[rows], study.X[rows])
+    assert np.abs(after - study.X)[~rows].mean() > 0.5
+
+
+def test_adapting_adds_a_site_and_changes_no_other(make, simulate):
+    study = simulate(sizes=(150, 150, 150), n_features=30)
+    old = study.sites != "B"
+    model = make().fit(study.X[old], **study.of(old))
+    with pytest.raises(DataError, match="not fitted on site B"):
+        model.transform(study.X, **study.of())
+    after = model.adapt(study.X, **study.of()).transform(study.X, **study.of())
+    np.testing.assert_allclose(after[old], model.transform(study.X[old], **study.of(old)))
+    assert model.sites_ == ("A", "C")
+
+    def gap(values):
+        left = values - 0.1 * study.covariates[["age"]].to_numpy()
+        return np.abs(left[old].mean(axis=0) - left[~old].mean(axis=0)).mean()
+
+    assert gap(after) < 0.4 * gap(study.X)
+
+
+def test_one_feature_and_tiny_sites(make, simulate):
+    study = simulate(sizes=(2, 3, 40), n_features=1)
+    assert np.isfinite(make().fit_transform(study.X, **study.of())).all()
+
+
+def test_sites_are_labels_even_when_numbers(study):
+    codes = pd.Series(study.sites).map({"A": 10, "B": 2, "C": 3})
+    model = ComBat().fit(study.X, sites=codes)
+    expected = ComBat().fit_transform(study.X, sites=study.sites)
+    np.testing.assert_allclose(model.transform(study.X, sites=codes.astype(float)), expected)
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda s: {"sites": ["A"] * 120}, "one site"),
+        (lambda s: {"sites": [*s.sites[1:], "lone"]}, "Site lone has one scan"),
+        (lambda s: {"sites": [*s.sites[1:], None]}, "sites is missing in rows 119"),
+        (lambda s: {"sites": s.sites[:12]}, "Rows are scans"),
+        (lambda s: {"covariates": s.covariates[:5]}, "covariates has 5 rows"),
+        (
+            lambda s: {"covariates": s.covariates.assign(tesla=1.5 + 1.5 * (s.sites == "A"))},
+            r"\(tesla\) are confounded with site",
+        ),
+        (
+            lambda s: {"covariates": s.covariates.assign(months=12 * s.covariates["age"])},
+            r"\(age, months\) repeat one another",
+        ),
+        (lambda s: {"covariates": s.covariates.drop(3).reindex(range(120))}, "age is missing"),
+        (lambda s: {"covariates": {"id": [f"s{i}" for i in range(120)]}}, "identifier"),
+    ],
+)
+def test_what_cannot_be_fitted_is_named(study, change, message):
+    with pytest.raises(DataError, match=message):
+        ComBat().fit(study.X, **study.of() | change(study))
+
+
+def test_transform_needs_what_fit_had(study):
+    model = ComBat().fit(study.X, **study.of())
+    with pytest.raises(UsageError, match="sites="):
+        model.transform(study.X)
+    with pytest.raises(DataError, match="keeps age, sex"):
+        model.transform(study.X, sites=study.sites)
+    with pytest.raises(DataError, match="not fitted on: male"):
+        model.transform(
+            study.X, sites=study.sites, covariates=study.covariates.replace("M", "male")
+        )
+
+
+def test_a_spline_keeps_a_curve_that_a_line_takes_for_site():
+    random = np.random.default_rng(0)
+    site = np.repeat([0, 1, 2], 200)
+    age = random.uniform(0, 40, 600) + 20 * site
+    truth = -(((age[:, None] - 40) / 20) ** 2) + random.normal(0, 0.2, (600, 20))
+
+    def error(model):
+        after = model.fit_transform(truth + site[:, None] - 1, sites=site, covariates={"age": age})
+        return np.abs(after - truth).mean()
+
+    assert error(ComBat(smooth=["age"])) < 0.06
+    assert error(ComBat()) > 0.4
+
+
+def test_nonparametric_survives_large_sites(simulate):
+    study = simulate(sizes=(3000, 3000))
+    assert np.isfinite(ComBat(parametric=False).fit_transform(study.X, sites=study.sites)).all()
+
+
+def test_longitudinal_places_a_new_site_by_its_travellers():
+    random = np.random.default_rng(0)
+    level = random.normal(0, 3, (200, 10))
+    level[:30] += 2  # those who travel are not typical
+    person = np.r_[0:200, 0:200, 0:30]
+    sites = np.repeat(["A", "B", "new"], [200, 200, 30])
+    X = level[person] + random.normal(0, 0.3, (430, 10)) + 5 * (sites == "new")[:, None]
+    model = LongitudinalComBat().fit(X[:400], sites=sites[:400], participants=person[:400])
+    model = model.adapt(X, sites=sites, participants=person)
+    after = model.transform(X, sites=sites, participants=person)
+    assert abs((after[400:] - after[:30]).mean()) < 0.1
