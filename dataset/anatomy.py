@@ -40,7 +40,7 @@ def save_fit(fit: AnatomicalFit, grid: Grid, out_dir: Path, scan: Scan) -> list[
         **dict(zip(TISSUES, fit.tissues, strict=True)),
     }
     for key, volume in maps.items():
-        save_image(pasted(volume, grid), paths[key])
+        save_image(pasted(volume, grid, "F"), paths[key])
     save_image(fit.transform.forward, paths["forward"])
     save_image(fit.transform.inverse, paths["inverse"])
     save_image(fit.bias, paths["bias"])

@@ -35,6 +35,7 @@ _BY_REGION = {
 _SINGLE = {
     "aor": "Share of voxels that are outliers in a volume. Lower is better.",
     "aqi": "How unlike the median volume the volumes are. Lower is better.",
+    "brain_lost_ml": "Brain that was erased before the image came, in mL.",
     "cjv": "Spread of grey and white matter over their contrast. Lower is better.",
     "cnr": "Contrast to noise of grey and white matter. Higher is better.",
     "dummy_trs": "Leading volumes that were not yet steady.",

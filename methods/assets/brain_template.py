@@ -5,12 +5,13 @@ from functools import cache
 import numpy as np
 
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
-from evensite.methods.imaging.morphology import dilated
+from evensite.methods.imaging.morphology import cropped, dilated
 from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
 _CORNER = np.array([-88.0, -120.0, -84.0])
 _EXTENT = np.array([176.0, 208.0, 184.0])
+_FINE_BOX = np.s_[20:178, 20:214, 0:162]  # all of the 1 mm maps that is not 0
 #: CSF, grey and white matter in a T2-weighted image, on the scale of the T1-weighted template.
 _T2_SIGNAL = np.array([1.2, 0.62, 0.42], dtype=np.float32)
 _CSF_RIM_MM = 2.1
@@ -32,17 +33,20 @@ def on_mni_grid(volume: Volume, millimetres: float, mni_to_image: Affine | None 
 
 
 @cache
+def fine_priors() -> tuple[Volume, Volume, Volume]:
+    """The probabilities of CSF, grey and white matter at 1 mm. CSF is the rest of the brain."""
+    t1, gm, wm = (cropped(icbm_template(kind), _FINE_BOX) for kind in ("t1", "gm", "wm"))
+    return t1.with_data((1 - gm.data - wm.data).clip(0) * (t1.data > 0)), gm, wm
+
+
+@cache
 def tissue_priors(millimetres: float) -> Volume:
-    """The probabilities (x, y, z, 3) of CSF, grey and white matter. Their sum is the brain mask."""
-    t1 = icbm_template("t1")
-    brain, gm, wm = (
-        on_mni_grid(volume, millimetres)
-        for volume in (t1.with_data(t1.data > 0), icbm_template("gm"), icbm_template("wm"))
-    )
-    csf = (brain.data - gm.data - wm.data).clip(0)
-    return brain.with_data(np.stack([csf, gm.data, wm.data], axis=-1))
+    """`fine_priors` as (x, y, z, 3) on `mni_grid`. Their sum is the brain mask."""
+    maps = [on_mni_grid(prior, millimetres) for prior in fine_priors()]
+    return maps[0].with_data(np.stack([prior.data for prior in maps], axis=-1))
 
 
+@cache
 def brain_fraction(millimetres: float) -> Volume:
     """How much of each voxel is brain."""
     priors = tissue_priors(millimetres)

@@ -1,14 +1,25 @@
-"""What was erased from an image before it came: a zero-filled frame, the face, or all but the brain."""
+"""What was erased from an image before it came: a frame of zeros, the face, or the skull."""
+
+from typing import Literal
 
 import numpy as np
 
-from evensite.methods.assets.brain_template import brain_fraction
-from evensite.methods.imaging.morphology import Mask, dilated, opened
+from evensite.methods.assets.brain_template import tissue_priors
+from evensite.methods.imaging.anatomy import MniTransform
+from evensite.methods.imaging.head_model import brain_distance
+from evensite.methods.imaging.morphology import Mask, eroded, opened
 from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.separable import Floats
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Affine, Grid, Volume
+
+Removal = Literal["defaced", "skull-stripped"]
 
 _FEWEST_BLANK = 500
+#: The nose, cheeks and upper jaw in MNI space, which every usual defacer removes.
+_FACE = Grid(
+    (21, 7, 13), np.array([[4, 0, 0, -40], [0, 4, 0, 50], [0, 0, 4, -106], [0, 0, 0, 1.0]])
+)
+_FEWEST_IN_VIEW = 150
 
 
 def blank_voxels(data: Floats) -> Mask:
@@ -17,11 +28,26 @@ def blank_voxels(data: Floats) -> Mask:
     return blank if np.count_nonzero(blank) >= _FEWEST_BLANK else np.zeros_like(blank)
 
 
-def is_stripped(coarse: Volume, mni_to_image: Affine) -> bool:
-    """Whether the skull and scalp over the upper brain are blank, in an image at about 2 mm."""
-    brain = brain_fraction(4.0)
-    inside = brain.data > 0.5
-    shell = dilated(inside, 14, 4.0) & ~dilated(inside, 7, 4.0)
-    shell[:, :, : shell.shape[2] // 2] = False
-    values = resample(coarse, brain.grid, mni_to_image, order=0, outside=np.nan).data[shell]
-    return bool(np.count_nonzero(values == 0) > 0.7 * np.isfinite(values).sum())
+def earlier_removal(coarse: Volume, mni_to_image: Affine) -> Removal | None:
+    """Whether the scalp or the face was set to zero, in an image at about 2 mm."""
+
+    def is_blank(grid: Grid, where: Mask | slice) -> bool:
+        values = resample(coarse, grid, mni_to_image, order=0, outside=np.nan).data[where]
+        in_view = np.isfinite(values).sum()
+        return bool(in_view >= _FEWEST_IN_VIEW and np.sum(values <= 0) > 0.7 * in_view)
+
+    distance = brain_distance()
+    if is_blank(distance.grid, (distance.data > 9) & (distance.data < 15)):
+        return "skull-stripped"
+    return "defaced" if is_blank(_FACE, slice(None)) else None
+
+
+def brain_lost(coarse: Volume, transform: MniTransform) -> float:
+    """Millilitres that are blank where the registered template has grey or white matter."""
+    priors = tissue_priors(2.0)
+    expected = priors.data[..., 1] + priors.data[..., 2] > 0.5
+    # The template's last 2 mm are within the error of the registration.
+    expected &= eroded(priors.data @ np.ones(3, np.float32) > 0.5, 2, 2.0)
+    tissue = transform.image_in_subject(priors.with_data(expected), coarse.grid).data
+    erased = opened(coarse.data <= 0, 4, coarse.spacing)
+    return float(tissue[erased].sum() * np.prod(coarse.spacing) / 1000)

@@ -79,7 +79,7 @@ def _evened(image: Volume, usable: Volume, affine: Affine, contrast: str) -> Vol
     even = image.data * resample(gain, image.grid, outside=overall).data
     if contrast == "T1w":
         # Over a thin skull, bright fat would pull the template's edge away from the cortex.
-        even = np.where(even > _FAT, (3 * _FAT - 2 * even).clip(0.25), even)
+        even = np.where(even > _FAT, (3 * _FAT - 2 * even).clip(0.4), even)
     return image.with_data(even.clip(0, _BRIGHTEST))
 
 

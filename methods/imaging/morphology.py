@@ -1,5 +1,7 @@
 """Operations on 3D masks, with sizes in millimetres so that voxel size does not matter."""
 
+from typing import Literal
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy import ndimage
@@ -30,12 +32,12 @@ def cropped(volume: Volume, box: Box) -> Volume:
     return Volume(np.ascontiguousarray(volume.data[box]), volume.affine @ shift)
 
 
-def pasted(volume: Volume, grid: Grid) -> Volume:
-    """The same voxels on a larger or smaller box of their lattice, in any axis order; 0 elsewhere."""
+def pasted(volume: Volume, grid: Grid, order: Literal["C", "F"] = "C") -> Volume:
+    """The voxels on another box of their lattice, whose axes may be in any order; 0 elsewhere."""
     source = volume.reoriented(grid.affine)
     start = np.rint((np.linalg.inv(grid.affine) @ source.affine)[:3, 3]).astype(int)
     low, high = start.clip(0), np.minimum(start + source.data.shape, grid.shape)
-    data = np.zeros_like(source.data, shape=grid.shape)
+    data = np.zeros(grid.shape, source.data.dtype, order)
     data[tuple(map(slice, low, high))] = source.data[tuple(map(slice, low - start, high - start))]
     return Volume(data, grid.affine)
 

@@ -82,14 +82,12 @@ def summary(values: Values, weights: Values | None = None, step: float = 1.0) ->
 
 
 def percentile(values: Values, percent: float) -> float:
-    """`numpy.percentile` by one selection, which is several times faster on a whole image."""
+    """`numpy.percentile` by sorting, which is far faster where many values are equal, as in air."""
     if values.size == 0:
         return math.nan
     below, fraction = divmod((values.size - 1) * percent / 100, 1)
-    # NumPy vectorises the selection of a single rank only.
-    parted = np.partition(values, int(below), axis=None)
-    low = float(parted[int(below)])
-    return low + fraction * (float(parted[int(below) + 1 :].min()) - low) if fraction else low
+    low, *high = np.sort(values, axis=None)[int(below) : int(below) + 2].tolist()
+    return float(low + fraction * (high[0] - low) if fraction else low)
 
 
 def mad(values: Values, centre: float) -> float:
@@ -135,8 +133,9 @@ def efc(values: Values) -> float:
     if lit.size == 0 or values.size < 2:
         return math.nan
     shares = lit / lit.max()
-    shares /= math.sqrt(np.square(shares).sum(dtype=np.float64))
-    entropy = -float((shares * np.log(shares + 1e-30)).sum(dtype=np.float64))
+    shares /= math.sqrt(np.square(shares).sum())
+    logarithms = np.log(shares.clip(1e-30))
+    entropy = -float(np.multiply(shares, logarithms, out=logarithms).sum())
     return entropy / (math.sqrt(values.size) * math.log(math.sqrt(values.size)))
 
 

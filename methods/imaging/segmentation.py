@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from evensite.methods.assets.brain_template import tissue_priors
+from evensite.methods.assets.brain_template import fine_priors, tissue_priors
 from evensite.methods.imaging.anatomy import MniTransform
 from evensite.methods.imaging.morphology import Mask
 from evensite.methods.imaging.quality_formulas import percentile
+from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.separable import Floats, interpolated
-from evensite.methods.imaging.volume import Grid, Volume
+from evensite.methods.imaging.volume import Affine, Grid, Volume
 
 _SAMPLE = 150_000
 
@@ -21,6 +22,12 @@ def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Floats:
     priors = transform.image_in_subject(tissue_priors(2.0), coarse).data
     maps = (Volume(priors[..., tissue], coarse.affine) for tissue in range(3))
     return np.stack([interpolated(prior, grid)[mask] for prior in maps])
+
+
+def affine_priors_in(mask: Mask, grid: Grid, mni_to_image: Affine) -> Floats:
+    """As `priors_in`, but as MRIQC has them: from the 1 mm maps, by the affine transform alone."""
+    to_mni = np.linalg.inv(mni_to_image)
+    return np.stack([resample(prior, grid, to_mni).data[mask] for prior in fine_priors()])
 
 
 def segment(values: Floats, priors: Floats) -> Floats:
@@ -45,8 +52,8 @@ def segment(values: Floats, priors: Floats) -> Floats:
 def soft_posteriors(values: Floats, priors: Floats) -> Floats:
     """The broad tissue weights under MRIQC's statistics: Atropos's model as MRIQC sets it.
 
-    That is five rounds of EM from the priors' own labels, with the posterior proportional to
-    prior^0.1 x likelihood^0.9. Its Markov field, of weight 0.01, changes nothing and is left out.
+    That is five updates of the classes that the priors' own labels give, with the posterior
+    proportional to prior^0.1 x likelihood^0.9. Its very weak Markov field is left out.
     """
     values = values.clip(0, percentile(values, 99.98))
     total = priors.sum(axis=0)
@@ -56,7 +63,7 @@ def soft_posteriors(values: Floats, priors: Floats) -> Floats:
     every = max(1, values.size // _SAMPLE)
     sample, weights = values[::every], shares[:, ::every]
     weights = weights * (weights == weights.max(axis=0))
-    for _ in range(5):
+    for _ in range(6):
         means, variances = _moments(sample, weights)
         weights = _posteriors(sample, means, variances, log_priors[:, ::every].copy(), 0.9)
     return _posteriors(values, means, variances, log_priors, 0.9)

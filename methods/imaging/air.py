@@ -1,0 +1,69 @@
+"""The regions outside the brain that quality metrics look at. Images have their axes in RAS order."""
+
+import numpy as np
+
+from evensite.methods.imaging.morphology import Mask, closed, dilated, filled, largest_part, opened
+from evensite.methods.imaging.quality_formulas import mad, percentile
+from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.separable import Floats, smoothed
+from evensite.methods.imaging.volume import Affine, Grid, Volume
+
+_GLABELLA = np.array([0.0, 90.0, -14.0, 1.0])
+_INION = np.array([0.0, -120.0, -14.0, 1.0])
+#: MNI mm. Above this height lie no eyes or ears, and behind this plane no forehead.
+NOFACE_ABOVE, NOFACE_BEHIND = 0.0, 40.0
+_SKIN_LEVEL = 0.12  # of the way from the air's intensity to the brain's
+_THICKEST_COVER_MM = 32.0
+_SKIN_MARGIN_MM = 5.0
+_ARTIFACT_Z = 10.0
+
+
+def _beyond(grid: Grid, mni_to_image: Affine, axis: int, millimetres: float) -> Mask:
+    """Where one MNI coordinate exceeds a value."""
+    a, b, c, d = (np.linalg.inv(mni_to_image) @ grid.affine)[axis]
+    i, j, k = np.indices(grid.shape, sparse=True)
+    return np.asarray(a * i + b * j > millimetres - d - c * k)
+
+
+def noface_region(grid: Grid, mni_to_image: Affine) -> Mask:
+    """The top and back of the head with the air around them, where no usual defacer reaches."""
+    above = _beyond(grid, mni_to_image, 2, NOFACE_ABOVE)
+    return above & ~_beyond(grid, mni_to_image, 1, NOFACE_BEHIND)
+
+
+def hat_region(grid: Grid, mni_to_image: Affine) -> Mask:
+    """The slices above the inion, and in the front half those above the glabella too."""
+    to_voxels = np.linalg.inv(grid.affine) @ mni_to_image
+    inion, glabella = (max(0, int((to_voxels @ point)[2])) for point in (_INION, _GLABELLA))
+    centre = max(0, int((to_voxels @ (_INION + _GLABELLA) / 2)[1]))
+    region = np.ones(grid.shape, bool)
+    region[:, :, :inion] = False
+    region[:, centre:, :glabella] = False
+    return region
+
+
+def head_mask(coarse: Volume, brain: Volume, mni_to_image: Affine) -> Volume:
+    """The head with a margin, in an image at about 2 mm. Its top does not depend on the face."""
+    spacing = coarse.spacing
+    inside = resample(brain, coarse.grid).data > 0.5
+    values = smoothed(coarse, 1.5)
+    far = ~dilated(inside, _THICKEST_COVER_MM, spacing)
+    distant = values[far & noface_region(coarse.grid, mni_to_image)]
+    air = percentile(distant, 50) if distant.size else 0.0
+    tissue = values > air + _SKIN_LEVEL * (percentile(values[inside], 50) - air)
+    # Whatever is that far from the top of the brain is a ghost or a wrap, even if it touches.
+    tissue &= ~(far & _beyond(coarse.grid, mni_to_image, 2, NOFACE_ABOVE))
+    tissue = largest_part(tissue | dilated(inside, 6, spacing))
+    return coarse.with_data(dilated(filled(closed(tissue, 8, spacing)), _SKIN_MARGIN_MM, spacing))
+
+
+def artifact_mask(data: Floats, air: Mask) -> Mask:
+    """Clusters in the air that are 10 robust SDs above its median (after Mortamet 2009)."""
+    noise = data[air]
+    noise = noise[noise > 0]
+    if noise.size == 0:
+        return np.zeros_like(air)
+    centre = percentile(noise, 50)
+    # In a coarsely quantised image most of the air can have one value.
+    spread = mad(noise, centre) or centre
+    return opened(air & (data > centre + _ARTIFACT_Z * spread), 1)

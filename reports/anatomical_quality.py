@@ -1,0 +1,142 @@
+"""The page of one T1w or T2w scan: pictures to rate it by, checks of its fit, and its metrics."""
+
+import numpy as np
+
+from evensite.methods.assets.brain_template import brain_fraction, fine_priors
+from evensite.methods.imaging.anatomical_quality import AnatomicalQuality
+from evensite.methods.imaging.anatomy import AnatomicalFit
+from evensite.methods.imaging.morphology import Mask, pasted
+from evensite.methods.imaging.noise_fit import NoiseFit
+from evensite.methods.imaging.quality_formulas import percentile
+from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.volume import Volume
+from evensite.reports.metric_names import describe
+from evensite.reports.page import picture_uri, render
+from evensite.reports.slices import (
+    BLUE,
+    RED,
+    YELLOW,
+    Colour,
+    Picture,
+    Plane,
+    mosaic,
+    outline,
+    slice_view,
+)
+
+_LEADING = ("cjv", "cnr", "snr_wm", "fwhm_avg", "inu_range", "efc_noface", "qi_1_noface")
+_PLANES: tuple[Plane, ...] = ("axial", "coronal", "sagittal")
+_BACKGROUND_TOP = 0.12  # of the brain's brightest, the same for every scan so that they compare
+_MOST_BYTES = 2_800_000
+
+Window = tuple[float, float]
+
+
+def anatomical_page(
+    name: str, image: Volume, fit: AnatomicalFit, quality: AnatomicalQuality, face: Volume | None
+) -> str:
+    """`face` is the scan's verified face mask. Without one, the pictures show the brain alone."""
+    image = image.canonical()
+    shown = pasted(fit.brain, image.grid).data if face is None else ~face.canonical().data
+    shown = np.ascontiguousarray(shown)
+    # Every picture is drawn from this copy, so none can show more than it does.
+    image = image.with_data(np.where(shown, image.data, np.float32(0)))
+    window = (0.0, 1.1 * percentile(pasted(image, fit.brain.grid).data[fit.brain.data], 99.5))
+    pictures = _brain_pictures(image, fit, window)
+    if face is not None:
+        pictures |= _air_pictures(image, quality, shown, window)
+    return render(
+        "anatomical_quality.html",
+        name=name,
+        notes=arrival_notes(quality),
+        brain_alone=face is None,
+        leading=_LEADING,
+        values=quality.metrics.values,
+        undefined=quality.metrics.undefined,
+        describe=describe,
+        agreement=fit.agreement,
+        pictures=_encoded(pictures),
+        noise=quality.noise and _curves(quality.noise),
+    )
+
+
+def arrival_notes(quality: AnatomicalQuality) -> list[str]:
+    """What had been done to the image before it came, in sentences."""
+    notes = []
+    if quality.removal:
+        lost = quality.metrics.values["brain_lost_ml"]
+        loss = f"About {lost:.0f} mL" if lost >= 1 else "Under 1 mL"
+        notes.append(f"The image arrived {quality.removal}. {loss} of brain was erased with it.")
+    if quality.warnings["zero_background"] and quality.removal != "skull-stripped":
+        notes.append("The background was set to zero, so the metrics of the air are n/a.")
+    return notes
+
+
+def _brain_pictures(image: Volume, fit: AnatomicalFit, window: Window) -> dict[str, list[Picture]]:
+    axial = slice_view(image, "axial", 20, around=fit.brain, columns=4, pixel=0.6)
+    sagittal = slice_view(image, "sagittal", 9, around=fit.brain, columns=3, pixel=0.6)
+    # The stages that follow see the head through this transform, so it is what must be checked.
+    _, _, template_wm = fine_priors()
+    registered = fit.transform.image_in_mni(image, template_wm.grid)
+    template_brain = resample(brain_fraction(2.0), template_wm.grid)
+    template = [(template_wm, BLUE), (template_brain, RED)]
+    return {
+        "zoomed": [mosaic(image, view, window) for view in (axial, sagittal)],
+        "tissues": _outlined(image, fit.brain, window, [(fit.wm, BLUE), (fit.brain, RED)]),
+        "registration": _outlined(
+            registered, template_brain.with_data(template_brain.data > 0.5), window, template
+        ),
+    }
+
+
+def _outlined(
+    image: Volume, brain: Volume, window: Window, masks: list[tuple[Volume, Colour]]
+) -> list[Picture]:
+    rows = []
+    for plane in _PLANES:
+        view = slice_view(image, plane, 4 if plane == "sagittal" else 5, around=brain, pixel=0.7)
+        row = mosaic(image, view, window)
+        for mask, colour in masks:
+            row = outline(row, mask, view, colour)
+        rows.append(row)
+    return rows
+
+
+def _air_pictures(
+    image: Volume, quality: AnatomicalQuality, shown: Mask, window: Window
+) -> dict[str, list[Picture]]:
+    air = image.with_data((quality.air.data & shown).astype(np.float32))
+    artifacts = image.with_data((quality.artifacts.data & shown).astype(np.float32))
+    pixel = float((image.spacing * image.grid.shape).max()) / 240
+    views = [
+        slice_view(image, "axial", 12, pixel=pixel),
+        slice_view(image, "sagittal", 5, pixel=pixel),
+    ]
+    noise = (0.0, _BACKGROUND_TOP * window[1])
+    pictures = {"background": [mosaic(image, view, noise, "viridis") for view in views]}
+    if air.data.any():
+        view = views[1]
+        masks = outline(mosaic(image, view, window), air, view, BLUE)
+        pictures["air"] = [outline(masks, artifacts, view, YELLOW)]
+    return pictures
+
+
+def _encoded(pictures: dict[str, list[Picture]]) -> dict[str, list[str]]:
+    """At the best quality that keeps the page small: a noisy scan compresses badly."""
+    for quality in (85, 70, 50, 25):
+        uris = {key: [picture_uri(p, quality) for p in parts] for key, parts in pictures.items()}
+        if sum(len(uri) for parts in uris.values() for uri in parts) <= _MOST_BYTES:
+            break
+    return uris
+
+
+def _curves(noise: NoiseFit) -> dict[str, str]:
+    """The points of two SVG lines in a box of 110 x 100."""
+    top = 1.1 * noise.observed.max()
+    return {
+        name: " ".join(
+            f"{x:.1f},{100 - 100 * min(y / top, 1):.1f}"
+            for x, y in zip(noise.intensities[::5], density[::5], strict=True)
+        )
+        for name, density in (("observed", noise.observed), ("fitted", noise.fitted))
+    }

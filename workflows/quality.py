@@ -1,0 +1,60 @@
+"""The quality stage: the metrics and the page of every T1w, T2w and BOLD scan."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from evensite.dataset.anatomy import load_fit
+from evensite.dataset.bids import Participant, Scan
+from evensite.dataset.bold import is_magnitude
+from evensite.dataset.defacing import load_face_mask
+from evensite.dataset.files import write_text
+from evensite.dataset.images import load_anatomical
+from evensite.dataset.quality import page_path, save_quality
+from evensite.methods.imaging.anatomical_quality import measure_anatomy
+from evensite.methods.imaging.anatomy_fit import CONTRASTS
+from evensite.methods.imaging.face_region import place_region, standard_region
+from evensite.reports.anatomical_quality import anatomical_page, arrival_notes
+from evensite.workflows.anatomy import fit_job, memory_gb
+from evensite.workflows.deface_settings import DefaceSettings
+from evensite.workflows.defacing import face_job
+from evensite.workflows.jobs import Context, Job, Outcome
+
+
+def plan(context: Context, participant: Participant, defacing: DefaceSettings) -> list[Job]:
+    """A job for each magnitude image. If defacing takes the ears, the pages hide them too."""
+    jobs = [
+        Job(
+            "quality",
+            scan,
+            partial(_measure, context.out_dir, scan, defacing.ears),
+            settings={"ears": defacing.ears},
+            needs=(fit_job(context, scan),),
+            after=(face_job(context, scan, participant.anatomy),),
+            memory_gb=memory_gb(scan),
+        )
+        for scan in filter(is_magnitude, participant.select(*CONTRASTS))
+    ]
+    if participant.select("bold"):
+        # Imported here, as a participant with no runs needs none of what that stage imports.
+        from evensite.workflows import bold_quality
+
+        jobs += bold_quality.plan(context, participant)
+    return jobs
+
+
+def _measure(out_dir: Path, scan: Scan, ears: bool) -> Outcome:
+    image, fit = load_anatomical(scan.path).canonical(), load_fit(out_dir, scan)
+    image = image.with_data(np.ascontiguousarray(image.data))
+    quality = measure_anatomy(image, scan.suffix, fit)
+    face = load_face_mask(out_dir, scan)
+    if face is not None and ears:
+        region = place_region(standard_region(ears), face.grid, fit.transform.affine)
+        face = face.with_data(face.data | (region.data > 0.5))
+    page = anatomical_page(scan.name, image, fit, quality, face)
+    outputs = [
+        save_quality(quality.metrics, out_dir, scan, warnings=quality.warnings),
+        write_text(page, page_path(out_dir, scan.name)),
+    ]
+    return Outcome(outputs, arrival_notes(quality))
