@@ -17,6 +17,7 @@ from evensite.analysis.network_effects import (
     can_correlate,
     site_tests,
 )
+from evensite.methods.harmonize.scans import Floats
 
 RUN_FACTS = ("mean_fd", "degrees_of_freedom", "usable_seconds")
 
@@ -26,7 +27,8 @@ class SessionResult:
     """One task, session, atlas and measure. Mappings are by stage.
 
     `scans` has one row per participant; `measures` and `examples` follow its rows. `obstacle` says
-    why there is no harmonized stage.
+    why there is no harmonized stage. `mean_matrix` is of the last stage, and `networks` names the
+    network of each of its regions.
     """
 
     task: str
@@ -34,7 +36,8 @@ class SessionResult:
     atlas: str
     measure: str
     scans: pd.DataFrame
-    n_regions: int
+    networks: Sequence[str | None]
+    mean_matrix: Floats
     edges: Mapping[str, EdgeEffects]
     decoding: Mapping[str, pd.DataFrame]
     measures: Mapping[str, pd.DataFrame]
@@ -98,7 +101,7 @@ class GroupResult:
                 "n_significant_variance": effects.n_significant_variance,
                 "n_significant_motion": effects.n_significant_motion,
                 "median_abs_motion_r": effects.motion_r,
-                "n_regions": result.n_regions,
+                "n_regions": len(result.networks),
                 "note": _edge_note(result, effects),
             }
             for result in self.sessions

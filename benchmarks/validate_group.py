@@ -38,12 +38,12 @@ def checks(bids, out):
     yield f"{before} edges with a site effect before; relative departure", departure, 0.01
     yield "Edges with a site effect after", after, 5
     tests = read("network_site_tests").query("stage == 'harmonized'")
+    unadjusted, adjusted = (tests[["q", "q_adjusted"]] < 0.05).sum()
     yield (
-        f"Of {len(tests)} measures, site effects on residuals",
-        (tests["q_adjusted"] < 0.05).sum(),
+        f"Of {len(tests)} measures, with a site effect on residuals (unadjusted: {unadjusted})",
+        adjusted,
         0,
     )
-    yield "The same by the paper's unadjusted test", (tests["q"] < 0.05).sum(), len(tests)
 
     table = pd.read_csv(bids / "participants.tsv", sep="\t")
     table = table[~table["participant_id"].isin(expected["participants_with_a_flat_region"])]

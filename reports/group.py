@@ -19,6 +19,7 @@ from evensite.reports.page import figure_uri, render, site_colours
 from evensite.reports.site_plots import STYLE, Colours
 
 MOST_ROWS = 200
+FEWEST_TO_PLOT = 4
 ONE_SITE = "all"
 
 
@@ -28,9 +29,10 @@ class Section:
 
     title: str
     units: str
+    matrix: str
     edges: str | None
     priors: str | None
-    measures: str
+    measures: str | None
     notes: Sequence[str]
 
 
@@ -39,7 +41,6 @@ def render_group(
     method: str,
     exclusions: pd.DataFrame,
     files: Sequence[Path],
-    n_participants: int,
 ) -> str:
     """The page at `group/report.html`. `files` are the other outputs, relative to OUT_DIR."""
     people = exclusions["participant_id"][exclusions["participant_id"] != ""]
@@ -50,8 +51,7 @@ def render_group(
         "group.html",
         connectomes=connectomes,
         method=METHOD_DESCRIPTIONS[method],
-        n_participants=n_participants,
-        exclusions=exclusions.head(MOST_ROWS),
+        exclusions=exclusions.loc[:, (exclusions != "").any()].head(MOST_ROWS),
         n_exclusions=len(exclusions),
         n_excluded_people=people.nunique(),
         n_excluded_regions=len(exclusions) - len(people),
@@ -69,21 +69,24 @@ def _connectomes(result: GroupResult) -> dict[str, object]:
         largest.setdefault((session.task, session.atlas, session.measure), session)
     shown = [session for session in result.sessions if any(session is s for s in largest.values())]
 
-    lead = shown[0]
-    rows = _rows(result, lead)
-    metric = next(name for name in PAPER_METRICS if rows[name].notna().any())
-    balance = result.balance
+    lead, balance = shown[0], result.balance
     described = list(balance.tests["variable"])
+    key_figure = demographics_figure = None
+    if len(lead.scans) >= FEWEST_TO_PLOT:
+        rows = _rows(result, lead)
+        metric = next(name for name in PAPER_METRICS if rows[name].notna().any())
+        key_figure = figure_uri(figures.key_figure(lead, rows, metric, variable, colours), 130)
+        demographics_figure = figure_uri(figures.demographics_figure(people, described, colours))
     return {
         "n_people": people["participant_id"].nunique(),
         "n_sites": people["site"].nunique() if "site" in result.people else 0,
         "covariates": result.covariates,
         "harmonized": any(not session.obstacle for session in result.sessions),
         "findings": conclusions(result),
-        "key_figure": figure_uri(figures.key_figure(lead, rows, metric, variable, colours), 130),
+        "key_figure": key_figure,
         "key_title": combination(result, lead),
         "demographics": balance.summary.rename(columns=variable_title),
-        "demographics_figure": figure_uri(figures.demographics_figure(people, described, colours)),
+        "demographics_figure": demographics_figure,
         "balance": balance.tests.assign(variable=[*map(variable_title, described)]).dropna(),
         "pairs": balance.pairs.head(MOST_ROWS),
         "edge_table": edge_table(result),
@@ -107,12 +110,15 @@ def _rows(result: GroupResult, session: SessionResult) -> pd.DataFrame:
 def _section(
     result: GroupResult, session: SessionResult, variable: str | None, colours: Colours
 ) -> Section:
-    has_edges, has_priors = not session.examples["raw"].empty, not session.priors.empty
+    units = "Fisher z" if MEASURES[session.measure].is_correlation else "squared coherence"
+    edges = priors = measures = None
+    if len(session.scans) >= FEWEST_TO_PLOT:
+        measures = figure_uri(figures.measures_figure(_rows(result, session), variable, colours))
+        if not session.examples["raw"].empty:
+            edges = figure_uri(figures.edges_figure(session, colours))
+    if not session.priors.empty:
+        priors = figure_uri(figures.priors_figure(session.priors, colours))
+    matrix = figure_uri(figures.matrix_figure(session, units), 90)
     return Section(
-        combination(result, session),
-        "Fisher z" if MEASURES[session.measure].is_correlation else "squared coherence",
-        figure_uri(figures.edges_figure(session, colours)) if has_edges else None,
-        figure_uri(figures.priors_figure(session.priors, colours)) if has_priors else None,
-        figure_uri(figures.measures_figure(_rows(result, session), variable, colours)),
-        session.notes,
+        combination(result, session), units, matrix, edges, priors, measures, session.notes
     )

@@ -9,6 +9,7 @@ from matplotlib.figure import Figure
 
 from evensite.analysis.group_results import SessionResult
 from evensite.analysis.network_effects import PAPER_METRICS, as_number
+from evensite.methods.connectome.measures import MEASURES
 from evensite.reports.group_words import STAGES, metric_title, variable_title
 from evensite.reports.site_plots import (
     INK,
@@ -90,6 +91,30 @@ def edges_figure(session: SessionResult, colours: Colours) -> Figure:
                 component_dots(axis, effects.components, other, sites, colours)
     for axis, name in zip(axes[0], examples, strict=False):
         axis.set_title("\n– ".join(part[:28] for part in name.split(" - ", 1)), fontsize=8)
+    return figure
+
+
+def matrix_figure(session: SessionResult, units: str) -> Figure:
+    """The mean matrix, with the regions of each network together."""
+    networks = np.array([network or "" for network in session.networks])
+    order = np.argsort(networks, kind="stable")
+    names, first, sizes = np.unique(networks[order], return_index=True, return_counts=True)
+    low, high = np.nanquantile(session.mean_matrix, [0.005, 0.995])
+    signed = MEASURES[session.measure].is_correlation
+    reach = max(-low, high)
+    figure = Figure(figsize=(6.2, 4.3), layout="constrained")
+    axis = figure.subplots()
+    image = axis.imshow(
+        session.mean_matrix[np.ix_(order, order)],
+        cmap="RdBu_r" if signed else "YlOrRd",
+        clim=(-reach, reach) if signed else (low, high),
+    )
+    named = sizes >= len(networks) / 40  # smaller networks have no room for a label
+    axis.set_yticks((first + (sizes - 1) / 2)[named], [name[:24] for name in names[named]], size=8)
+    axis.set_xticks([])
+    for draw in (axis.hlines, axis.vlines):
+        draw(first[1:] - 0.5, -0.5, len(networks) - 0.5, color=INK, linewidth=0.4)
+    figure.colorbar(image, label=units, shrink=0.7)
     return figure
 
 

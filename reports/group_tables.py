@@ -34,7 +34,7 @@ def edge_table(result: GroupResult) -> list[tuple[str, list[str]]]:
     rows = []
     for session in result.sessions:
         n_edges = len(session.edges["raw"].q)
-        cells = [f"{len(session.scans):,}", f"{session.n_regions:,}", f"{n_edges:,}"]
+        cells = [f"{len(session.scans):,}", f"{len(session.networks):,}", f"{n_edges:,}"]
         for test in ("n_significant", "n_significant_adjusted", "n_significant_variance"):
             for stage in ("raw", "harmonized"):
                 count = getattr(session.edges.get(stage), test, np.nan)

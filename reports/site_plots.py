@@ -14,6 +14,7 @@ from evensite.analysis.demographics import ALPHA
 from evensite.analysis.edge_effects import Components
 
 Colours = Mapping[str, str]
+FEW_VALUES = 12
 WIDTH = 10.4
 INK = "#1c2530"
 STYLE: dict[Any, Any] = {
@@ -43,7 +44,7 @@ def site_boxes(
 ) -> None:
     """Quartiles, with whiskers to the last value within 1.5 times their range, and what is beyond.
 
-    Three collections in all: Matplotlib's own box plot is slow with many sites.
+    A small site shows all its values. Three collections in all: Matplotlib's own box plot is slow with many sites.
     """
     by_site = {str(site): own.to_numpy() for site, own in values.dropna().groupby(sites)}
     boxes, outside = [], []
@@ -55,11 +56,11 @@ def site_boxes(
         lines.append([(x, own[near].min(initial=low)), (x, low)])
         lines.append([(x, high), (x, own[near].max(initial=high))])
         lines.append([(x - 0.3, median), (x + 0.3, median)])
-        outside += [(x, value) for value in own[~near]]
+        outside += [(x, value) for value in own[~near | (len(own) <= FEW_VALUES)]]
     fills = [colours[site] for site in by_site]
     axis.add_collection(PolyCollection(boxes, facecolors=fills, linewidths=0, alpha=0.85))
     axis.add_collection(LineCollection(lines, colors=INK, linewidths=0.9))
-    axis.plot(*np.reshape(outside, (-1, 2)).T, ".", color=INK, markersize=2.5)
+    axis.plot(*np.reshape(outside, (-1, 2)).T, ".", color=INK, markersize=3.5)
     name_sites(axis, list(by_site))
 
 

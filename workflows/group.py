@@ -9,34 +9,23 @@ import pandas as pd
 from threadpoolctl import threadpool_limits
 
 from evensite.analysis.group_results import GroupResult
-from evensite.dataset.bids import Participant, split_name
+from evensite.dataset.bids import Participant
 from evensite.dataset.connectomes import find_matrices
 from evensite.dataset.files import announce, write_text
 from evensite.dataset.group_files import report_path, table_path
-from evensite.dataset.ledger import Ledger, Record
+from evensite.dataset.ledger import Ledger
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import NothingMatchedError
 from evensite.reports.group import render_group
-from evensite.workflows.group_cohorts import Cohort, form_cohorts, read_roster
+from evensite.workflows.group_cohorts import form_cohorts, read_roster
 from evensite.workflows.group_defacing import run_group_defacing
+from evensite.workflows.group_exclusions import list_exclusions
 from evensite.workflows.group_quality import run_group_quality
 from evensite.workflows.group_sessions import CohortRun
 from evensite.workflows.group_settings import GroupSettings
 from evensite.workflows.jobs import Context
-from evensite.workflows.matrices import KIND as MATRICES
 
 log = logging.getLogger(__name__)
-
-EXCLUSION_COLUMNS = [
-    "participant_id",
-    "session",
-    "task",
-    "atlas",
-    "item",
-    "step",
-    "status",
-    "reason",
-]
 
 
 def run_group(
@@ -64,13 +53,12 @@ def run_group(
         log.warning("Not harmonized: %s.", obstacle)
 
     result = GroupResult(sessions, roster.covariates, roster.variables) if sessions else None
-    with_outputs = {file.participant for file in matrices}.union(filter(records.get, records))
-    tables = {"exclusions": _exclusions(records, with_outputs, cohorts, settings)}
+    tables = {"exclusions": list_exclusions(participants, records, matrices, cohorts)}
     if result:
         tables |= result.tables() | {"regions": pd.concat(run.region_table() for run in runs)}
     if n_excluded := len(tables["exclusions"]):
         log.warning(
-            "%d exclusions are listed in %s.", n_excluded, table_path(out_dir, "exclusions")
+            "%s lists what was left out (n = %d).", table_path(out_dir, "exclusions"), n_excluded
         )
     written += [path for run in runs for path in run.written]
     for name, table in tables.items():
@@ -78,36 +66,6 @@ def run_group(
 
     report = report_path(out_dir)
     links = [path.relative_to(out_dir) for path in written]
-    page = render_group(result, settings.method, tables["exclusions"], links, len(with_outputs))
+    page = render_group(result, settings.method, tables["exclusions"], links)
     written.append(write_text(page, report))
     return written
-
-
-def _exclusions(
-    records: dict[str, list[Record]],
-    with_outputs: set[str],
-    cohorts: Sequence[Cohort],
-    settings: GroupSettings,
-) -> pd.DataFrame:
-    """Every scan, participant and region that some step set aside or failed on."""
-    rows: list[tuple[object, ...]] = []
-    for participant, own in records.items():
-        if participant not in with_outputs:
-            reason = "The participant level has no outputs for this participant."
-            rows.append((participant, "", "", "", "", "group", "excluded", reason))
-        for record in (record for record in own if record.status != "done"):
-            name = Path(record.source).name
-            entities = split_name(name)[0]
-            where = (entities.get("ses", ""), entities.get("task", ""))
-            atlas = record.variant if record.kind == MATRICES else ""
-            rows.append(
-                (participant, *where, atlas, name, record.kind, record.status, record.reason)
-            )
-    for cohort in cohorts:
-        where = (cohort.task, cohort.atlas)
-        for participant, session, reason in cohort.excluded.itertuples(index=False):
-            rows.append((participant, session, *where, "", "group", "excluded", reason))
-        for region, share in cohort.regions["share_missing"][~cohort.regions["used"]].items():
-            reason = f"No signal in {share:.0%} of scans; the most is {settings.max_missing:.0%}."
-            rows.append(("", "", *where, region, "regions", "excluded", reason))
-    return pd.DataFrame(rows, columns=EXCLUSION_COLUMNS)

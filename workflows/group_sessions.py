@@ -70,9 +70,7 @@ class CohortRun:
         keys = {"task": cohort.task, "session": session, "atlas": cohort.atlas, "measure": measure}
         scans = cohort.scans[cohort.scans["wave"] == session].reset_index(drop=True)
         runs = [cohort.files[who, label, measure] for who, label in scans[VISIT].to_numpy()]
-        log.info(
-            "Analysing %d participants: %s", len(scans), ", ".join(filter(None, keys.values()))
-        )
+        log.info("Analysing %s (n = %d)", ", ".join(filter(None, keys.values())), len(scans))
         regions = list(self.used.index)
         raw = load_edges(runs, regions)
         names = [f"{one} - {other}" for i, one in enumerate(regions) for other in regions[i + 1 :]]
@@ -102,7 +100,8 @@ class CohortRun:
         return SessionResult(
             **keys,
             scans=scans,
-            n_regions=len(regions),
+            networks=networks,
+            mean_matrix=to_matrix(column_means(stages.get("harmonized", raw)), np.nan),
             edges=by_stage,
             decoding={stage: future.result() for stage, future in decoding.items()},
             measures=measures,

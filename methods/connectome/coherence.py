@@ -5,6 +5,8 @@ cross-spectra and the coherence change slowly, so the sums over time and scale a
 grids, with the weights of polynomial interpolation.
 """
 
+from functools import lru_cache
+
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
@@ -12,6 +14,7 @@ from evensite.methods.connectome.signals import Floats, Mask, full_matrix, stand
 from evensite.methods.errors import DataError
 
 BAND_HZ = (0.01, 0.08)
+MAX_HOURS = 3
 OMEGA0 = 6.0
 PERIOD_PER_SCALE = 4 * np.pi / (OMEGA0 + np.sqrt(2 + OMEGA0**2))
 SCALES_PER_OCTAVE = 12
@@ -45,18 +48,21 @@ def wavelet_coherence(
     scores, volumes, usable = standardize(timeseries, kept)
     scales = wavelet_scales(len(scores))
     in_band = _scales_in_band(scales, repetition_time, band)
-    reach = len(SCALE_WINDOW) // 2
-    needed = range(max(in_band[0] - reach, 0), min(in_band[-1] + reach + 1, len(scales)))
+    if len(scores) * repetition_time > MAX_HOURS * 3600:
+        raise DataError(f"The run is over the limit of {MAX_HOURS} hours for wavelet coherence.")
     spectrum = np.fft.fft(scores - scores.mean(axis=0), _padded_length(len(scores)), axis=0)
-    sampled = {k: _sample_transform(spectrum, len(scores), scales[k]) for k in needed}
+
+    @lru_cache(len(SCALE_WINDOW))
+    def sampled(k: int) -> tuple[Spectra, Floats]:
+        return _sample_transform(spectrum, len(scores), scales[k])
 
     total = np.zeros((scores.shape[1], scores.shape[1]))
     centres, basis = _coarse_grid(len(in_band), SCALE_STEP)
     for centre, share in zip(in_band[centres], basis.mean(axis=0), strict=True):
         window = [
-            (*sampled[k], weight)
-            for k, weight in enumerate(SCALE_WINDOW, start=centre - reach)
-            if k in sampled
+            (*sampled(k), weight)
+            for k, weight in enumerate(SCALE_WINDOW, start=centre - len(SCALE_WINDOW) // 2)
+            if 0 <= k < len(scales)
         ]
         total += share * _coherence_at_scale(window, scales[centre], volumes)
     return full_matrix(np.maximum(total, 0), usable)
@@ -133,7 +139,9 @@ def _coherence_at_scale(
     n_samples = min(GAUSSIAN_SAMPLES * len(window), len(transforms))
     samples = np.argpartition(-np.abs(smoothing), n_samples - 1, axis=1)[:, :n_samples]
     weights = np.take_along_axis(smoothing, samples, axis=1).astype(np.float32)
-    power = np.einsum("tk,tkr->tr", weights, (np.abs(transforms) ** 2)[samples])
+    cut = np.zeros(smoothing.shape, np.float32)
+    np.put_along_axis(cut, samples, weights, axis=1)
+    power = cut @ np.abs(transforms) ** 2
     inverse_amplitude = np.where(power > 0, power, np.float32(np.inf)) ** -0.5
 
     n_regions = transforms.shape[1]

@@ -172,6 +172,14 @@ def test_runs_are_averaged_first_and_sessions_last(tmp_path, unpainted):
     assert "Some sessions were not harmonized" in study.page
 
 
+def test_regions_are_matched_by_name(tmp_path, unpainted):
+    study = Study(tmp_path)
+    study.add_run(0, regions=REGIONS[::-1])
+    study.run()
+    expected = to_edges(to_matrix(study.z["sub-00", "", 1])[::-1, ::-1])
+    np.testing.assert_allclose(study.edges()["raw"][0], expected, atol=1e-6)
+
+
 def test_sessions_named_by_site_are_matched_by_order(tmp_path, unpainted):
     study = Study(tmp_path, sessions=())
     for row, site in enumerate(study.table["site"]):
@@ -217,6 +225,10 @@ def test_every_exclusion_is_listed(tmp_path, unpainted):
     source = next(iter(study.scans["sub-06"].values())).relative.as_posix()
     record = Record("matrices", "sub-06", source, "Power", "failed", "Cut short.")
     Ledger(study.context.out_dir).write("sub-06", "step", record)
+    lost = next(iter(study.scans["sub-07"].values()))
+    matrix_path(study.context.out_dir, lost, "AAL", PEARSON).unlink()
+    done = Record("quality", "sub-07", lost.relative.as_posix(), "", "done")
+    Ledger(study.context.out_dir).write("sub-07", "step", done)
     study.run()
 
     listed = study.read("exclusions")
@@ -230,12 +242,13 @@ def test_every_exclusion_is_listed(tmp_path, unpainted):
         "sub-04": "only participant",
         "sub-05": "Not in participants.tsv",
         "sub-06": "Cut short",
+        "sub-07": "no connectivity matrix",
         "sub-99": "no outputs",
-        REGIONS[0]: "16%",
+        REGIONS[0]: "17%",
     }
     assert reasons.keys() == expected.keys()
     assert all(word in reasons[key] for key, word in expected.items())
-    assert study.read("site_effects")[["n_participants", "n_edges"]].iloc[0].tolist() == [19, 171]
+    assert study.read("site_effects")[["n_participants", "n_edges"]].iloc[0].tolist() == [18, 171]
 
     file = pd.read_csv(next(study.folder.glob("harmonized/sub-02/*")), sep="\t", index_col="Node")
     assert list(file.index[file.isna().all()]) == [REGIONS[0], REGIONS[5]]

@@ -72,6 +72,11 @@ def test_refuses_an_impossible_repetition_time(tr):
         wavelet_coherence(np.random.default_rng(0).normal(size=(150, 3)), tr)
 
 
+def test_refuses_a_run_of_many_hours():
+    with pytest.raises(DataError, match="hours"):
+        wavelet_coherence(np.random.default_rng(0).normal(size=(20_000, 2)), 2.0)
+
+
 def test_connectivity_measures_load_no_dear_library():
     code = "import sys, evensite.workflows.matrices; print(*sys.modules)"
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
