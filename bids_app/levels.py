@@ -16,6 +16,7 @@ from evensite.methods.errors import DataError, UsageError
 from evensite.workflows.citation import write_citation
 from evensite.workflows.jobs import Context
 from evensite.workflows.participant_level import Stage, run_participants
+from evensite.workflows.rosters import write_rosters
 
 log = logging.getLogger(__name__)
 
@@ -64,6 +65,7 @@ def participant(args: argparse.Namespace, context: Context, study: Study) -> int
             context, study.participants, stages(args, study), execution, display
         )
     write_citation(context.out_dir, summary.records)
+    write_rosters(context, [person.label for person in study.participants], args.keep_columns)
     faults = _share(args, context, study) if "deface" in stage_names(args, study) else []
     counts = Counter(record.status for record in summary.records)
     _name(logging.WARNING, "Excluded", _reasons(summary.records, "excluded"), _LINES_SHOWN)

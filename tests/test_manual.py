@@ -1,0 +1,54 @@
+"""The demo, and then every command that the README and the manual show, on the demo's data."""
+
+import re
+import shlex
+import shutil
+import subprocess
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+ROOT = Path(__file__).parents[1]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def shown_commands(page):
+    blocks = re.findall(r"```console\n(.*?)```", page.read_text(), re.DOTALL)
+    lines = "".join(blocks).replace("\\\n", " ").splitlines()
+    return [
+        shlex.split(line[2:], comments=True) for line in lines if line.startswith("$ evensite ")
+    ]
+
+
+@pytest.fixture(scope="module")
+def demo(tmp_path_factory, command):
+    folder = tmp_path_factory.mktemp("manual")
+    run = subprocess.run([*command, "demo", "demo"], cwd=folder, check=True, stdout=subprocess.PIPE)
+    assert b"demo/out/group/report.html" in run.stdout
+    return folder
+
+
+@pytest.mark.slow
+def test_the_demo_removes_the_site_effect_and_keeps_the_age_effect(demo):
+    group = demo / "demo/out/group"
+    effects = pd.read_csv(group / "site_effects.tsv", sep="\t")
+    edges = effects.query("atlas == 'AAL' and measure == 'pearsoncorrelation'").set_index("stage")
+    assert edges.loc["raw", "n_significant"] > 200
+    assert edges.loc["harmonized", "n_significant"] == 0
+    assert "The association with age is kept" in (group / "report.html").read_text()
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("page", filter(shown_commands, PAGES), ids=lambda page: page.name)
+def test_the_commands_of_a_page_run_in_order(page, demo, command, tmp_path):
+    shutil.copytree(demo / "demo", tmp_path / "demo")
+    for words in shown_commands(page):
+        run = subprocess.run([*command, *words[1:]], cwd=tmp_path, capture_output=True, text=True)
+        assert run.returncode == 0, f"{shlex.join(words)}\n{run.stderr}"
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!http)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
