@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from evensite.dataset.rating_pages import Page
 
 _GAP = 3
-"""Other participants' images that are kept between two of one participant, where there are enough."""
+"""Images kept between two of one participant, where there are enough."""
 
 
 @dataclass(frozen=True)

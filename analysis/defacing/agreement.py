@@ -36,14 +36,14 @@ class BlandAltman:
 def bland_altman(name: str, intact: "pd.Series[float]", defaced: "pd.Series[float]") -> BlandAltman:
     """The 95% limits of agreement: mean +- 1.96 SD, or percentiles if Shapiro-Wilk rejects."""
     differences = (intact - defaced).dropna()
-    values = differences.to_numpy(dtype=np.float64)
+    values = np.asarray(differences, dtype=np.float64)
     normality_p = shapiro_wilk(values)[1]
     parametric = bool(normality_p >= ALPHA)
     if parametric:
         lower, bias, upper = values.mean() + np.array([-1.96, 0, 1.96]) * values.std(ddof=1)
     else:
         lower, bias, upper = np.percentile(values, [2.5, 50, 97.5])
-    means = ((intact + defaced) / 2).dropna().to_numpy(dtype=np.float64)
+    means = np.asarray(((intact + defaced) / 2).dropna(), dtype=np.float64)
     labels = tuple(map(str, differences.index.tolist()))
     return BlandAltman(name, labels, means, values, normality_p, parametric, bias, lower, upper)
 

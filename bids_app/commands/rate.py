@@ -40,7 +40,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--repeats",
         type=int,
         metavar="N",
-        help="participants shown a second time (default: in a defacing study a fifth of them, or 40 from 185 on; otherwise none)",
+        help="participants shown a second time (default: in a defacing study a fifth "
+        "of them, or 40 from 185 on; otherwise none)",
     )
     add(
         "--random-seed",
@@ -72,7 +73,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         parsers[name].add_argument(
             "--url",
             default=f"http://127.0.0.1:{_PORT}",
-            help="the service's address as raters reach it, to print the links (default: %(default)s)",
+            help="the service's address as raters reach it (default: %(default)s)",
         )
     parsers["export"].add_argument(
         "-o", "--output", type=Path, required=True, metavar="TABLE", help="a .tsv, .csv or .xlsx"

@@ -115,7 +115,7 @@ def test_planted_effects_are_found_and_row_order_changes_no_byte(iqms, ratings, 
     )
     for path in (tmp_path / "a").iterdir():
         assert path.read_bytes() == (tmp_path / "b" / path.name).read_bytes(), path.name
-    # One pooled plot and three raters', two of residuals, the eigenvalues, two components, five metrics.
+    # Four plots of ratings, two of residuals, the eigenvalues, two components and five metrics.
     assert (tmp_path / "a/report.html").read_text().count("<svg") == 14
     run_defacing_bias(saved(ratings=ratings), tmp_path / "a")
     assert not (tmp_path / "a/metric_shifts.tsv").exists()
