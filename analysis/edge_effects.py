@@ -20,6 +20,8 @@ from evensite.methods.harmonize.scans import Floats
 N_COMPONENTS = 3
 # Site shows in a random few thousand edges much as it does in all, at a fraction of the cost.
 MOST_EDGES_TO_DECODE = 5_000
+# The classifiers' cost grows with the square of the scans.
+MOST_SCANS_TO_DECODE = 1_000
 FEWEST_FOR_MOTION = 10
 
 
@@ -79,12 +81,18 @@ def site_decoding(
     """
     if "site" not in scans or (scans["site"].value_counts() >= FEWEST_TO_DECODE).sum() < 2:
         return pd.DataFrame()
-    chosen = np.random.default_rng(seed).permutation(edges.shape[1])[:MOST_EDGES_TO_DECODE]
+    random = np.random.default_rng(seed)
+    columns = np.sort(random.permutation(edges.shape[1])[:MOST_EDGES_TO_DECODE])
+    rows = np.arange(len(scans))
+    if len(scans) > MOST_SCANS_TO_DECODE:
+        shuffled = scans["site"].reset_index(drop=True).iloc[random.permutation(len(scans))]
+        per_site = max(MOST_SCANS_TO_DECODE // shuffled.nunique(), FEWEST_TO_DECODE)
+        rows = np.sort(shuffled.groupby(shuffled).head(per_site).index)
     try:
         return decode_sites(
-            edges[:, np.sort(chosen)],
-            scans["site"],
-            scans[list(covariates)],
+            edges[np.ix_(rows, columns)],
+            scans["site"].iloc[rows],
+            scans[list(covariates)].iloc[rows],
             harmonizer,
             classifiers=("linear", "rbf-svm"),
             seed=seed,

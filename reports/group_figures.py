@@ -102,7 +102,7 @@ def matrix_figure(session: SessionResult, units: str) -> Figure:
     low, high = np.nanquantile(session.mean_matrix, [0.005, 0.995])
     signed = MEASURES[session.measure].is_correlation
     reach = max(-low, high)
-    figure = Figure(figsize=(6.2, 4.3), layout="constrained")
+    figure = Figure(figsize=(6.8, 4.3), layout="compressed")
     axis = figure.subplots()
     image = axis.imshow(
         session.mean_matrix[np.ix_(order, order)],

@@ -44,7 +44,7 @@ def site_boxes(
 ) -> None:
     """Quartiles, with whiskers to the last value within 1.5 times their range, and what is beyond.
 
-    A small site shows all its values. Three collections in all: Matplotlib's own box plot is slow with many sites.
+    A small site shows all its values. Matplotlib's own box plot is slow with many sites.
     """
     by_site = {str(site): own.to_numpy() for site, own in values.dropna().groupby(sites)}
     boxes, outside = [], []

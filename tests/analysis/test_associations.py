@@ -8,6 +8,7 @@ from scipy import stats
 from evensite.analysis.associations import correlate, residuals, spearman
 from evensite.analysis.cohort import one_row_per_participant
 from evensite.analysis.demographics import balance_across_sites
+from evensite.analysis.edge_effects import site_decoding
 
 
 @given(st.integers(0, 999))
@@ -61,6 +62,14 @@ def test_a_lopsided_covariate_is_named_with_the_sites_that_differ():
     assert balance.tests["p"].tolist() == pytest.approx([stats.kruskal(*age.reshape(3, 20))[1], 1])
     assert (balance.pairs["q"] < 0.05).tolist() == [False, True, True]
     assert balance.summary["sex"][0] == "F: 10, M: 10"
+
+
+def test_a_large_study_is_sampled_equally_for_site_prediction():
+    sites = np.repeat(["A", "B", "C"], [1500, 400, 12])
+    edges = np.random.default_rng(0).normal(size=(len(sites), 3)) + 9 * (sites[:, None] == [*"ABC"])
+    decoded = site_decoding(edges, pd.DataFrame({"site": sites}), (), None, seed=1)
+    assert set(decoded["n_scans"]) == {333 + 333 + 12}
+    assert decoded["balanced_accuracy"].min() > 0.95
 
 
 def test_a_participant_who_moved_has_no_single_site():
