@@ -61,7 +61,7 @@ def check_table(sample: Sample, model: ComBat, refit: bool, seed: int) -> TableC
         (values.to_numpy() - expected) / standard.sigma * standard.adjusted
         for values in (sample.before, sample.after)
     )
-    stages = (_stage(values, sample.sites, seed) for values in (before, after))
+    stages = _stage(before, sample.sites, seed), _stage(after, sample.sites, seed)
     agreement = _agreement(sample)
     try:
         decoding = _decoding(sample, model if refit else None, seed)

@@ -179,7 +179,7 @@ def _not_features_by_value(frame: pd.DataFrame, guess: bool) -> dict[str, str]:
         values = numbers.to_numpy()
         for index in np.flatnonzero(~(np.abs(values - np.round(values)) > 0).any(axis=0)):
             if reason := _kind_of_whole_numbers(values[:, index]):
-                unfit[numbers.columns[index]] = reason
+                unfit[numbers.columns[int(index)]] = reason
     return unfit
 
 
@@ -190,8 +190,9 @@ def _kind_of_whole_numbers(values: NDArray[np.float64]) -> str | None:
         return "it holds a few whole numbers, as codes do"
     if len(distinct) == len(values) >= 10:
         in_order = bool((np.diff(values) > 0).all())
-        if in_order or np.median(np.diff(distinct)) == 1:
-            return "it counts the rows, as an identifier does"
+        # Measurements that lay this close together would have repeated a value.
+        if in_order or np.median(np.diff(distinct)) <= max(1, len(values) / 20):
+            return "it numbers the rows, as an identifier does"
     return None
 
 

@@ -13,6 +13,7 @@ from evensite.methods.harmonize.state import from_state, to_state
 
 DESCRIPTION = "model.json"
 MOST_BYTES = 16 * 2**30
+_DAMAGE = OSError, EOFError, zipfile.BadZipFile, AttributeError, KeyError, TypeError, ValueError
 
 
 def save_model(model: Harmonizer, path: Path | str) -> Path:
@@ -38,5 +39,5 @@ def load_model(path: Path | str) -> Harmonizer:
                 if name != DESCRIPTION
             }
         return from_state(description, arrays)
-    except (OSError, EOFError, zipfile.BadZipFile, KeyError, TypeError, ValueError) as error:
+    except _DAMAGE as error:
         raise DataError(f"{path} cannot be read as an Evensite model: {error}.") from error

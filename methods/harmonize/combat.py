@@ -97,13 +97,18 @@ class ComBat(Harmonizer):
             )
         self._add_sites(moments)
 
-    def _add_sites(self, moments: SiteMoments) -> None:
-        standard = self.standardization_
+    def _estimate_sites(self, moments: SiteMoments) -> list[SiteEffects]:
         prior: Prior = "parametric" if self.parametric else "nonparametric"
         prior = prior if self.empirical_bayes else "none"
+        return [
+            estimate_site(moments, index, self.standardization_, prior, self.mean_only)
+            for index in range(len(moments.count))
+        ]
+
+    def _add_sites(self, moments: SiteMoments) -> None:
+        standard = self.standardization_
         names = self.sites_[len(self.effects_) :]
-        for index, name in enumerate(names):
-            effects = estimate_site(moments, index, standard, prior, self.mean_only)
+        for name, effects in zip(names, self._estimate_sites(moments), strict=True):
             if len(self.effects_) == self._reference():
                 ones = np.ones_like(standard.sigma)
                 effects = replace(effects, gamma_star=0 * ones, delta_star=ones)

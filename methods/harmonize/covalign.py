@@ -1,14 +1,19 @@
 """CovAlign: after location and scale, each site's marginal shapes and covariance are aligned."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize.combat import ComBat
 from evensite.methods.harmonize.covariance import CovarianceMap, fit_covariance_map
 from evensite.methods.harmonize.design import Smooth
+from evensite.methods.harmonize.empirical_bayes import SiteEffects
 from evensite.methods.harmonize.pooled_covariance import fit_pooled_covariance
 from evensite.methods.harmonize.scans import Floats, Integers, Scans, listed
 from evensite.methods.harmonize.shapes import ShapeMap, fit_shape_map, pooled_quantiles
+from evensite.methods.harmonize.shrinkage import signal_share
+from evensite.methods.harmonize.standardization import SiteMoments
 
 FEWEST_SCANS_ALIGNED = 10
 IMPUTATION_ROUNDS = 4
@@ -17,11 +22,11 @@ Sites = dict[str, Floats]  # each site's scans x features, by label
 
 
 class CovAlign(ComBat):
-    """ComBat, then a monotone map per feature and one linear map per site, on the residuals.
+    """Location and scale, then a monotone map per feature and one linear map per site, on the residuals.
 
     Each map corrects the share of a site's difference from the pool that exceeds sampling
     noise, as estimated from the training scans; there is nothing to tune. The pool is all
-    sites, or the `reference_site`. A site with under ten scans gets ComBat alone.
+    sites, or the `reference_site`. A site with under ten scans gets the first step alone.
 
     After `fit`, `shape_maps_` and `covariance_maps_` hold the maps by site label.
     """
@@ -62,6 +67,20 @@ class CovAlign(ComBat):
                 residuals[rows] = self.covariance_maps_[name].apply(shaped, self.pool_.axes)
         return self._with_residuals(harmonized, scans, residuals)
 
+    def _estimate_sites(self, moments: SiteMoments) -> list[SiteEffects]:
+        """ComBat's prior counts sampling noise as site effect. Over thousands of features with
+        weak effects, that plants a reversed site effect in new scans; here the noise is known."""
+        in_pool = not self.effects_ and self._reference() is None
+        total, estimates = moments.count.sum(axis=0), []
+        for count, effects in zip(moments.count, super()._estimate_sites(moments), strict=True):
+            known = ~np.isnan(effects.delta_hat) & ((count < total) | (not in_pool))
+            n, shift = count[known], effects.gamma_hat[known] - effects.gamma_bar
+            noise = effects.delta_star[known] * (1 / n - in_pool / total[known])
+            gamma = effects.gamma_star.copy()
+            gamma[known] = effects.gamma_bar + shift * signal_share(shift**2 / noise, doubt=0)
+            estimates.append(replace(effects, gamma_star=gamma))
+        return estimates
+
     def _measured(self, residuals: Floats, name: str, rows: Integers) -> Floats:
         """A site's rows, with NaN for the features that had no spread there in training."""
         return np.where(self._without_spread(name), np.nan, residuals[rows])
@@ -70,7 +89,9 @@ class CovAlign(ComBat):
         residuals = self._residuals(super()._transform(scans), scans)
         rows = {self.sites_[site]: rows for site, rows in scans.by_site()}
         if small := [name for name in rows if len(rows[name]) < FEWEST_SCANS_ALIGNED]:
-            self._note(f"ComBat alone, having under {FEWEST_SCANS_ALIGNED} scans: {listed(small)}.")
+            self._note(
+                f"Only shifted and scaled, having under {FEWEST_SCANS_ALIGNED} scans: {listed(small)}."
+            )
         return {
             name: self._measured(residuals, name, rows[name]) for name in rows if name not in small
         }

@@ -17,9 +17,6 @@ from evensite.methods.harmonize.shrinkage import beyond_noise, signal_share
 LEAST_VARIANCE = 0.02
 # Below this share, a direction's estimate is not trusted over the site's own scans.
 SMALL_VARIANCE = 0.3
-# The spread along the first axis (overall size, mean thickness) follows who was recruited as
-# much as the scanner. A difference in its log variance is left alone up to this size.
-RECRUITMENT = 0.07
 
 
 @dataclass(frozen=True)
@@ -54,9 +51,10 @@ class CovarianceMap:
 
     def draw_gaps(self, rows: Floats, axes: Floats, random: np.random.Generator) -> Floats:
         """Gaps drawn given the rest of each row, which keeps the covariance that a mean loses."""
-        drawn = random.standard_normal((len(rows), axes.shape[1])) @ _power(self.covariance, 0.5)
+        drawn = random.standard_normal((len(rows), axes.shape[1])) @ _root(self.covariance)
         drawn = drawn @ axes.T + np.sqrt(self.rest_variance) * random.standard_normal(rows.shape)
-        return self.mean + drawn + self._filled(rows - self.mean - drawn, axes)
+        filled: Floats = self.mean + drawn + self._filled(rows - self.mean - drawn, axes)
+        return filled
 
     def _filled(self, centred: Floats, axes: Floats) -> Floats:
         missing = np.isnan(centred)
@@ -83,7 +81,7 @@ def fit_covariance_map(
     centred = (rows - mean) * np.sqrt(len(rows) / (len(rows) - 1))
     variances = pool.variances if in_pool else pool.held_out
     sd, scores = np.sqrt(variances), centred @ pool.axes
-    factor = _relative_factor(scores / sd, pool.rotation, variances, noise)
+    factor = _relative_factor(scores / sd, pool.rotation, noise)
 
     rest_variance, rest_ratio = 0.0, 1.0
     if (rest := pool.total - pool.variances.sum()) > 1e-8 * pool.total:
@@ -109,22 +107,20 @@ def _transport(root: Floats, sd: Floats) -> Floats:
     return transport
 
 
-def _relative_factor(white: Floats, rotation: Floats, variances: Floats, noise: float) -> Floats:
+def _relative_factor(white: Floats, rotation: Floats, noise: float) -> Floats:
     """F, such that F F' is the site's covariance where the pool's is the identity."""
     k = white.shape[1]
     if not k:
         return np.eye(0)
-    factor = np.sqrt(beyond_noise((white**2).sum(axis=1), k, noise)) * np.eye(k)
-    by_feature = rotation, np.zeros(k)
-    by_axis = np.eye(k), RECRUITMENT * variances / variances.max()
+    factor: Floats = np.sqrt(beyond_noise((white**2).sum(axis=1), k, noise)) * np.eye(k)
     # A large change hides smaller ones in the other basis until it is removed.
-    for basis, tolerance in (by_feature, by_axis) * 2:
+    for basis in (rotation, np.eye(k)) * 2:
         rest = np.linalg.solve(factor, white.T).T
-        factor = factor @ basis @ _shrunk_root(rest @ basis, noise, tolerance) @ basis.T
+        factor = factor @ basis @ _shrunk_root(rest @ basis, noise) @ basis.T
     return factor
 
 
-def _shrunk_root(white: Floats, noise: float, tolerance: Floats) -> Floats:
+def _shrunk_root(white: Floats, noise: float) -> Floats:
     """The root of a covariance that leaves the identity only by what exceeds sampling noise."""
     n, k = white.shape
     variance = np.maximum((white**2).mean(axis=0), 1e-12)
@@ -140,7 +136,7 @@ def _shrunk_root(white: Floats, noise: float, tolerance: Floats) -> Floats:
     correlation[pairs] = np.tanh(z[pairs] * share)
     log_variance = np.log(variance) + 1 / n
     log_variance *= signal_share(log_variance**2 * (n - 1) / 2 / noise)
-    sd = np.exp((log_variance - np.clip(log_variance, -tolerance, tolerance)) / 2)
+    sd = np.exp(log_variance / 2)
 
     # Entries shrunk one by one can leave a direction with no variance, or less than none.
     values, vectors = np.linalg.eigh((correlation + correlation.T) * np.outer(sd, sd))
@@ -150,7 +146,7 @@ def _shrunk_root(white: Floats, noise: float, tolerance: Floats) -> Floats:
     return root
 
 
-def _power(matrix: Floats, exponent: float) -> Floats:
+def _root(matrix: Floats) -> Floats:
     values, vectors = np.linalg.eigh(matrix)
-    power: Floats = (vectors * np.maximum(values, 0) ** exponent) @ vectors.T
-    return power
+    root: Floats = (vectors * np.sqrt(np.maximum(values, 0))) @ vectors.T
+    return root

@@ -105,7 +105,8 @@ def fit_design(frame: pd.DataFrame, site: Integers, smooth: Smooth = ()) -> Desi
 
 def within_site(columns: Floats, site: Integers) -> Floats:
     """Scans x columns, less each site's mean."""
-    return columns - pd.DataFrame(columns).groupby(site).transform("mean").to_numpy()
+    means: Floats = pd.DataFrame(columns).groupby(site).transform("mean").to_numpy()
+    return columns - means
 
 
 def _term(name: str, covariate: "pd.Series[Any]", smooth: Smooth) -> Term:

@@ -76,7 +76,8 @@ def reml_ratio(sums: Strata) -> Floats:
         bound = np.where(value < least, best, trial)
         best, least = np.where(value < least, trial, best), np.minimum(value, least)
         low, high = np.where(bound < best, bound, low), np.where(bound < best, high, bound)
-    return np.exp(best)
+    ratio: Floats = np.exp(best)
+    return ratio
 
 
 def intercepts(residuals: Floats, participant: Integers, ratio: Floats) -> Floats:

@@ -108,7 +108,7 @@ def _piecewise(values: Floats, knots: Floats, images: Floats) -> Floats:
     """Each column through its own broken line, continued with slope 1."""
     widths = np.diff(knots, axis=0)
     slopes = np.diff(images, axis=0) / np.maximum(widths, 1e-12)
-    mapped = values + (images[0] - knots[0])
+    mapped: Floats = values + (images[0] - knots[0])
     for start, width, slope in zip(knots, widths, slopes, strict=False):
         mapped += (slope - 1) * np.minimum(np.maximum(values - start, 0), width)
     return mapped

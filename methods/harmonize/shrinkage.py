@@ -16,6 +16,8 @@ def signal_share(statistics: Floats, freedom: float = 1, doubt: float = 2) -> Fl
     mixture over VARIANCE_RATIOS, fitted to all the statistics by EM, so it is sparse when a few
     stand out and dense when all are raised. `doubt` counts as that many more that are noise.
     """
+    if not len(statistics):
+        return statistics
     exponent = -freedom / 2 * (np.log(VARIANCE_RATIOS) + statistics[:, None] / VARIANCE_RATIOS)
     likelihood = np.exp(np.maximum(exponent - exponent.max(axis=1, keepdims=True), -200))
     prior = np.full(len(VARIANCE_RATIOS), 1 / len(VARIANCE_RATIOS))

@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 from scipy.stats import spearmanr
 
+from evensite.analysis.cross_validation import decode_sites
 from evensite.methods.harmonize import ComBat, CovAlign
 from evensite.methods.harmonize.shrinkage import signal_share
 
@@ -105,6 +106,17 @@ def test_a_new_site_like_the_old_ones_is_left_alone(n_features):
 def test_sites_take_the_covariance_of_the_reference():
     _, after = held_out(paired(10), model=CovAlign(reference_site=0))
     assert [correlation(rows) for rows in after] == pytest.approx([0.8] * 4, abs=0.15)
+
+
+def test_weak_shifts_in_a_wide_table_are_not_overcorrected():
+    random, site = np.random.default_rng(0), np.arange(200) % 4
+    values = random.normal(size=(200, 1000)) + random.normal(0, 0.05, (4, 1000))[site]
+    combat, ours = (
+        decode_sites(values, site, None, model, classifiers=["linear"]).iloc[0]
+        for model in (ComBat(), CovAlign())
+    )
+    assert combat["balanced_accuracy"] < 0.1
+    assert ours["chance_low"] < ours["balanced_accuracy"] < ours["chance_high"]
 
 
 def test_a_wild_value_is_not_magnified():
