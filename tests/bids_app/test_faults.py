@@ -9,6 +9,7 @@ import subprocess
 import sys
 import time
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -115,7 +116,9 @@ def test_a_run_killed_at_twenty_moments_ends_the_same(start, tmp_path, clean, co
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
 def test_an_interrupted_run_clears_up(start, tmp_path, number):
     out = tmp_path / "out"
-    with start("participant") as process:
+    # A shell that starts the tests in the background has them ignore Ctrl-C.
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with start("participant", preexec_fn=heed) as process:
         wait_for(lambda: is_working(out), process)
         os.killpg(process.pid, number)
         status, errors = finish(process)
