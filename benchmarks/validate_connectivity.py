@@ -98,7 +98,8 @@ def on_simulations():
         simulated.write_run(run.image.with_data(run.image.data.astype("i2")), root, label, 2.0)
         points = apply_affine(head.mni_to_world, aal().points[::50])
         truths[label] = (run.motion, run.head_to_run, run.series, run.correlation, points)
-    outs = {name: evensite(root, name, "--denoising", name) for name in ("36P", "8P")}
+    choices = {"36P": [], "36P-unsmoothed": ["--smoothing", "0"], "8P": ["--denoising", "8P"]}
+    outs = {name: evensite(root, name, *flags) for name, flags in choices.items()}
     for scan in scans(root, "*/func/*.nii.gz"):
         moves, head_to_run, series, correlation, points = truths[scan.participant]
         out, grid = outs["36P"], open_run(scan).grid
@@ -136,9 +137,10 @@ def on_real_runs():
         network = np.array(load_networks(out, atlas, nodes))
         same = to_edges((network[:, None] == network) & network.astype(bool))
         edges = np.array([to_edges(first), to_edges(second)])
+        within, between = (np.nanmean(edges[:, which], 1).round(2) for which in (same, ~same))
         print(
             f"{atlas}: runs agree at {agreement(first, second):.2f}; within networks "
-            f"{np.nanmean(edges[:, same], 1).round(2)}, between {np.nanmean(edges[:, ~same], 1).round(2)}"
+            f"{within}, between them {between}"
         )
     fit = load_fit(out, head)
     boundary = white_matter_boundary(fit.wm)
@@ -150,9 +152,7 @@ def on_real_runs():
         ]
         ends = [distance(fit_boundary(mean, boundary, s), pose, boundary.points) for s in starts]
         homotopic = np.diag(matrix, 1)[::2].mean() - to_edges(matrix).mean()
-        print(
-            f"{scan.name}: homotopic excess {homotopic:.2f}; 10 mm starts end {max(ends):.3f} mm off"
-        )
+        print(f"{scan.name}: homotopic excess {homotopic:.2f}; starts end {max(ends):.3f} mm off")
     right_and_wrong_images(mean_volume(runs[0]), fit)
 
 
@@ -181,9 +181,7 @@ def right_and_wrong_images(mean, fit):
             print(f"{name}: {str(error).partition(',')[0]}")
     points = aal().points[::50]
     gaps = register_to_template(mean).locate(points) - register_to_head(mean, fit).locate(points)
-    print(
-        f"without the T1w, regions lie a median {np.median(np.linalg.norm(gaps, axis=1)):.1f} mm off"
-    )
+    print(f"no T1w: regions lie a median {np.median(np.linalg.norm(gaps, axis=1)):.1f} mm off")
 
 
 def between_routes():

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
+from nibabel.orientations import apply_orientation, io_orientation
 from numpy.typing import NDArray
 
 from evensite.dataset.bids import Participant, Scan, derivative_path
@@ -37,9 +38,9 @@ class Run:
         self, start: int = 0, stop: int | None = None, step: int = 1
     ) -> Iterator[NDArray[np.float32]]:
         """Scaled 3D volumes, with 0 for NaN and infinity."""
+        to_ras = io_orientation(self.stored_affine)
         for stored in islice(stored_volumes(self.scan.path, self.header), start, stop, step):
-            volume = Volume(scaled(stored, self.header), self.stored_affine)
-            yield np.ascontiguousarray(volume.canonical().data)
+            yield scaled(np.ascontiguousarray(apply_orientation(stored, to_ras)), self.header)
 
     def slice_delays(self) -> NDArray[np.float64] | None:
         """When each slice was read, in repetition times, shaped to broadcast over a volume."""
@@ -140,6 +141,7 @@ def leading_echo(participant: Participant, scan: Scan) -> Scan:
         times = np.array([_number(echo.metadata.get("EchoTime")) for echo in echoes])
     except DataError:  # the job of that echo will name its sidecar
         return echoes[1]
+    times[times > 1] /= 1000  # given in milliseconds
     return echoes[1 if np.isnan(times).any() else int(np.abs(times - BEST_ECHO_TIME).argmin())]
 
 

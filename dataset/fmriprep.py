@@ -87,7 +87,7 @@ def read_confounds(path: Path, wanted: Sequence[str], length: int) -> Confounds:
 def _component_names(path: Path) -> dict[str, str]:
     """Before fMRIPrep 21, every component was a_comp_cor, and only the sidecar gave its tissue."""
     described = read_json(path.with_suffix(".json"))
-    names = {}
+    names: dict[str, str] = {}
     for prefix, tissue in (("w", "WM"), ("c", "CSF")):
         own = [
             name

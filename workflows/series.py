@@ -1,6 +1,6 @@
 """The job that turns one BOLD run, raw or from fMRIPrep, into denoised region time series."""
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -192,9 +192,10 @@ def _denoise_and_save(
     operators: Sequence[RegionOperator],
     confounds: dict[str, Doubles],
     settings: ConnectivitySettings,
-    facts: dict[str, object],
+    facts: Mapping[str, object],
 ) -> Outcome:
     scan, seconds, chosen = usable.run.scan, usable.run.repetition_time, settings.series
+    censoring.require_signal(signals.regions, usable.censored, usable.dropped)
     design = regressors(confounds, STRATEGIES[chosen.denoising])
     coverage = np.concatenate([operator.coverage for operator in operators])
     means = np.where((coverage >= chosen.min_coverage) & (coverage > 0), signals.regions, np.nan)
@@ -203,14 +204,19 @@ def _denoise_and_save(
     )
     fd = head_motion.framewise_displacement(usable.motion)
     freedom = clean.degrees_of_freedom
-    sidecar = facts | {
+    sidecar = {
+        **facts,
         "DroppedVolumes": usable.dropped,
         "Denoising": chosen.denoising,
         "Regressors": list(design),
         "BandPassHz": chosen.band,
         "SmoothingFWHM": chosen.smoothing,
     }
-    columns = confounds | design | {"framewise_displacement": fd, "censored": 1.0 * usable.censored}
+    columns = (
+        confounds
+        | design
+        | {"framewise_displacement": fd, "censored": usable.censored.astype(np.float64)}
+    )
     outputs = [save_confounds(columns, usable.dropped, out_dir, scan)]
     ends = np.cumsum([len(operator.coverage) for operator in operators])[:-1]
     parts = np.split(clean.series, ends, axis=1)

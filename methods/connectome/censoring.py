@@ -17,10 +17,12 @@ def censored_volumes(motion: Doubles, fd_threshold: float | None) -> NDArray[np.
 def require_duration(volumes: int, repetition_time: float, least_seconds: float) -> None:
     """Exclude a run whose usable `volumes` are too short a time for a connectome."""
     seconds = max(volumes, 0) * repetition_time
-    if volumes < 2 or round(seconds, 3) < least_seconds:
+    if round(seconds, 3) < least_seconds:
         raise ExcludedError(
             f"Only {seconds:g} s are usable, under the least of {least_seconds:g} s (--min-time)."
         )
+    if volumes < 2:
+        raise ExcludedError("Fewer than two volumes are usable.")
 
 
 def require_stillness(motion: Doubles, limit_mm: float) -> None:
@@ -30,4 +32,18 @@ def require_stillness(motion: Doubles, limit_mm: float) -> None:
         raise ExcludedError(
             f"The head moved {furthest:.1f} mm from the reference volume, over the limit of "
             f"{limit_mm:g} mm (--max-displacement)."
+        )
+
+
+def require_signal(regions: Doubles, censored: NDArray[np.bool_], dropped: int) -> None:
+    """Exclude a run with a blank volume, which would make all its regions seem to correlate.
+
+    `regions` is (volumes, regions) before denoising, and starts after `dropped` volumes.
+    """
+    level = regions.mean(axis=1)
+    blank = np.flatnonzero((level < 0.5 * np.median(level)) & ~censored)
+    if blank.size:
+        raise ExcludedError(
+            f"Volume {dropped + blank[0] + 1} has under half of the run's usual signal, as when "
+            "a scan is aborted or a file is damaged."
         )

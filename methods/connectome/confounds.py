@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
+from scipy.sparse.linalg import aslinearoperator, eigsh
 
 from evensite.methods.connectome.denoising import detrend
 from evensite.methods.errors import DataError
@@ -73,6 +74,7 @@ def component_signals(
     return {
         f"{tissue[0]}_comp_cor_{n:02}": component
         for tissue, series in voxels.items()
+        if np.ptp(series[kept], axis=0).any()
         for n, component in enumerate(compcor(series, kept).T)
     }
 
@@ -83,14 +85,16 @@ def compcor(voxels: NDArray[np.float32], kept: NDArray[np.bool_]) -> Doubles:
     Voxels are detrended and scaled to unit variance, and the components are those of the kept
     volumes, so that none is spent on a volume that is censored anyway.
     """
-    gram = np.zeros((len(voxels), kept.sum()))
+    scores = np.empty(voxels.shape)
     for start in range(0, voxels.shape[1], 2048):
         block = detrend(voxels[:, start : start + 2048].astype(np.float64))
         block -= block[kept].mean(axis=0)
-        block /= np.maximum(block[kept].std(axis=0), 1e-6)
-        gram += block @ block[kept].T
-    variances, vectors = np.linalg.eigh(gram[kept])
-    leading = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1][:COMPONENTS]
-    components = gram @ vectors[:, leading] / variances[leading]
+        scores[:, start : start + 2048] = block / np.maximum(block[kept].std(axis=0), 1e-6)
+    fitted = scores if kept.all() else scores[kept]
+    start_vector = np.random.default_rng(0).normal(size=len(fitted))
+    gram = aslinearoperator(fitted) @ aslinearoperator(fitted.T)
+    variances, vectors = eigsh(gram, min(COMPONENTS, len(fitted) - 1), v0=start_vector, tol=1e-8)
+    leading = np.flatnonzero(variances > 1e-9 * variances[-1])[::-1]
+    components = scores @ (fitted.T @ vectors[:, leading]) / variances[leading]
     peaks = components[np.abs(components).argmax(axis=0), np.arange(len(leading))]
     return np.asarray(components * np.sign(peaks))

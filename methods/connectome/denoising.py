@@ -1,5 +1,6 @@
 """Band-pass filtering, confound regression and censoring of time series (Yu et al. 2018, 2.2)."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ Doubles = NDArray[np.float64]
 
 BAND_HZ = (0.01, 0.08)
 FEW_DEGREES_OF_FREEDOM = 15
+_PROBES = 600
 _PADDING = 9  # volumes mirrored at each end, as SciPy's filtfilt pads a filter of this order
 
 
@@ -104,7 +106,7 @@ def denoise(
 
     def residuals(measured: Doubles) -> Doubles:
         values = filtered(measured)
-        return values - design @ (fit @ values[inner])
+        return np.asarray(values - design @ (fit @ values[inner]))
 
     # What denoising leaves of a flat region is rounding error, which would pass for a signal.
     present = np.ptp(series[kept], axis=0) > FLAT_RANGE * np.abs(series[kept]).max(axis=0)
@@ -113,14 +115,21 @@ def denoise(
     cleaned = residuals(series[kept][:, present].astype(np.float64))[inner]
     result[:, present] = cleaned.mean(axis=0)
     result[first : last + 1, present] = interpolate(cleaned, inner)
-    return Denoised(result, degrees_of_freedom(residuals(np.eye(kept.sum()))[inner]))
+    freedom = degrees_of_freedom(lambda white: residuals(white)[inner], int(kept.sum()))
+    return Denoised(result, freedom)
 
 
-def degrees_of_freedom(operator: Doubles) -> float:
-    """Satterthwaite's tr(C)^2 / tr(C^2), where C is the covariance of white noise after `operator`.
+def degrees_of_freedom(operator: Callable[[Doubles], Doubles], volumes: int) -> float:
+    """Satterthwaite's tr(C)^2 / tr(C^2), C being the covariance of white noise after `operator`.
 
     Two independent white series, so denoised, correlate with a variance of about its inverse.
+    For a long run both traces are estimated, to about 1%, as exact ones cost its length cubed.
     """
-    centred = operator - operator.mean(axis=0)
-    covariance = centred @ centred.T
-    return float(np.trace(covariance) ** 2 / (covariance**2).sum())
+    exact = volumes <= _PROBES
+    white = np.eye(volumes) if exact else np.random.default_rng(0).normal(size=(volumes, _PROBES))
+    passed = operator(white)
+    passed -= passed.mean(axis=0)
+    gram = passed.T @ passed
+    if exact:
+        return float(np.trace(gram) ** 2 / (gram**2).sum())
+    return float(np.diag(gram).mean() ** 2 / (gram[np.triu_indices(_PROBES, 1)] ** 2).mean())

@@ -56,7 +56,7 @@ def centred_frame(grid: Grid) -> Doubles:
 def voxel_matrices(parameters: Doubles, grid: Grid) -> Doubles:
     """(volumes, 4, 4): from a voxel of the reference to where that tissue is in each volume."""
     frame = centred_frame(grid)
-    return np.linalg.inv(frame) @ np.array([rigid_matrix(row) for row in parameters]) @ frame
+    return np.asarray(np.linalg.inv(frame) @ [rigid_matrix(row) for row in parameters] @ frame)
 
 
 def most_typical(volumes: Floats) -> int:

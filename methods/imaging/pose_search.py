@@ -31,7 +31,7 @@ class SmoothImage:
     def of(cls, volume: Volume, blur_mm: float = 0.0) -> "SmoothImage":
         blur = tuple(blur_mm / np.asarray(volume.spacing))
         data = np.ascontiguousarray(volume.data, np.float32)
-        return cls(splines.coefficients(data, blur), np.linalg.inv(volume.affine))
+        return cls(splines.coefficients(data, blur), np.asarray(np.linalg.inv(volume.affine)))
 
     def at(self, points: Floats, pose: Doubles) -> Floats:
         return splines.sample(self.spline, self.to_voxels @ pose, points)

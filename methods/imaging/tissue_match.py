@@ -61,7 +61,7 @@ def local_mean(volume: Volume, mask: NDArray[np.bool_], millimetres: float) -> F
     """The Gaussian-weighted mean of the voxels of `mask` around each voxel."""
     share = smoothed(volume.with_data(mask), millimetres)
     total = smoothed(volume.with_data(volume.data * mask), millimetres)
-    return (total + 1e-3 * volume.data[mask].mean(dtype=np.float32)) / (share + 1e-3)
+    return (total + np.float32(1e-3 * volume.data[mask].mean())) / (share + np.float32(1e-3))
 
 
 def evened(mean: Volume, mask: NDArray[np.bool_], millimetres: float) -> Volume:
@@ -84,7 +84,7 @@ def matches(
     Fine detail is what a Gaussian of SD `detail_mm` would remove.
     """
     maps = [_padded(downsample(tissue, 2.5)) for tissue in tissues]
-    brain = maps[0].with_data(sum(tissue.data for tissue in maps) > 0.5)
+    brain = maps[0].with_data(np.sum([tissue.data for tissue in maps], axis=0) > 0.5)
     depth = smoothed(brain, 5.0)
 
     def match(image: SmoothImage, columns: list[Floats], least_depth: float, count: int) -> Match:

@@ -5,7 +5,13 @@ import numpy as np
 import pytest
 
 from evensite.dataset.atlases import find_atlases, load_atlas, load_networks, save_regions
-from evensite.methods.assets.atlases import DEFAULT_MODE, aal, aal_regions, power_regions
+from evensite.methods.assets.atlases import (
+    DEFAULT_MODE,
+    aal,
+    aal_regions,
+    network_name,
+    power_regions,
+)
 from evensite.methods.errors import DataError, UsageError
 
 TABLE = "index\tname\tnetwork\n0\tBackground\tn/a\n7\tRight\tDMN\n2\tLeft\tVisual\n"
@@ -101,6 +107,11 @@ def test_a_bad_atlas_is_named(tmp_path, image, table, message):
         (tmp_path / "mine.csv").write_text(table)
     with pytest.raises(DataError, match=message):
         load(tmp_path / "mine.csv" if image is None else labels(tmp_path, **image))
+
+
+def test_networks_may_be_named_in_any_script():
+    names = [network_name(text) for text in ("Ｄｅｆａｕｌｔ", "视觉", "n/a", "-")]
+    assert names == [DEFAULT_MODE, "视觉", None, None]
 
 
 def test_names_are_unique_and_known(tmp_path):

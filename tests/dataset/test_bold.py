@@ -88,7 +88,9 @@ def test_a_single_volume_is_no_run(tmp_path):
         open_run(write(tmp_path, nib.Nifti1Image(DATA[..., 0], np.eye(4)), RepetitionTime=2))
 
 
-@pytest.mark.parametrize(("times", "echo"), [((0.012, 0.02, 0.031), 3), ((None,) * 3, 2)])
+@pytest.mark.parametrize(
+    ("times", "echo"), [((0.012, 0.02, 0.031), 3), ((12, 20, 31), 3), ((None,) * 3, 2)]
+)
 def test_one_magnitude_echo_stands_for_a_run(tmp_path, times, echo):
     scans = [
         write(tmp_path, name=f"sub-01_task-rest_echo-{n}_part-{part}_bold", EchoTime=time)

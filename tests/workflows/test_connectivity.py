@@ -174,6 +174,7 @@ def test_censoring_keeps_the_time_axis_and_counts_against_the_least_time(tmp_pat
     [
         (lambda data: data[..., :123], "Only 238 s are usable"),
         (lambda data: np.concatenate([data, np.roll(data[..., :3], 1, 0)], 3), "The head moved 5."),
+        (lambda data: np.concatenate([data, 0 * data[..., :2]], 3), "Volume 131 has under half"),
         (lambda data: data[:, ::-1], "Registration to the T1w failed"),
     ],
 )
@@ -201,6 +202,13 @@ def test_a_run_whose_t1w_has_no_fit_goes_to_the_template(tmp_path, run):
     )
     assert "no usable T1w" in record.notes[0]
     assert recovery(tmp_path, run) > 0.85
+
+
+def test_of_two_t1ws_the_one_with_a_fit_is_used(tmp_path, run, fit):
+    heads = [scan_at(tmp_path, HEAD.replace("T1w", f"run-{n}_T1w")) for n in (1, 2)]
+    save_fit(fit, fit.brain.grid, tmp_path / "out", heads[1])
+    record = process(tmp_path / "out", [scan_at(tmp_path, RUN, run.image)], heads)
+    assert "Of 2 T1w images, sub-01_run-2_T1w is used" in record.notes[0]
 
 
 def test_a_run_prefers_the_t1w_of_its_session(tmp_path):

@@ -60,5 +60,10 @@ def test_compcor_equals_nipypes():
     np.testing.assert_allclose(np.abs((ours * expected).sum(axis=0)), 1, atol=1e-4)
 
 
+def test_two_voxels_give_two_components():
+    voxels = np.random.default_rng(0).normal(size=(80, 2)).astype("f4")
+    assert compcor(voxels, np.arange(80) != 7).shape == (80, 2)
+
+
 def test_the_command_line_offers_every_strategy():
     assert tuple(STRATEGIES) == options.STRATEGIES

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from nilearn import signal
 from scipy.signal import butter, filtfilt
 
-from evensite.methods.connectome.denoising import band_pass, denoise
+from evensite.methods.connectome.denoising import band_pass, degrees_of_freedom, denoise
 from evensite.methods.errors import DataError, ExcludedError
 
 seeds = st.integers(0, 2**16)
@@ -68,12 +68,20 @@ def test_censored_volumes_reach_nothing_and_are_not_extrapolated(seed, gaps):
         np.testing.assert_allclose(plain[0], plain[~censored].mean(axis=0))
 
 
-def test_degrees_of_freedom_predict_the_spread_of_null_correlations():
-    rng = np.random.default_rng(0)
-    censored = rng.random(150) < 0.15
-    clean = denoise(rng.normal(size=(150, 600)), rng.normal(size=(150, 36)), 2.0, censored)
+@pytest.mark.parametrize("volumes", [150, 1500])
+def test_degrees_of_freedom_predict_the_spread_of_null_correlations(volumes):
+    rng = np.random.default_rng(1)
+    censored = rng.random(volumes) < 0.15
+    clean = denoise(rng.normal(size=(volumes, 600)), rng.normal(size=(volumes, 36)), 2.0, censored)
     null = np.corrcoef(clean.series[~censored].T)[np.triu_indices(600, 1)]
     assert 1 / null.var() == pytest.approx(clean.degrees_of_freedom, rel=0.1)
+
+
+@pytest.mark.parametrize("volumes", [100, 900])
+def test_a_projection_has_its_rank_as_degrees_of_freedom(volumes):
+    assert degrees_of_freedom(lambda white: white[:81].copy(), volumes) == pytest.approx(
+        80, rel=0.02
+    )
 
 
 def test_constant_and_repeated_confounds_cost_nothing():
