@@ -1,4 +1,4 @@
-"""The regions outside the brain that quality metrics look at. Images have their axes in RAS order."""
+"""The regions outside the brain that quality metrics look at, in images with RAS axes."""
 
 import numpy as np
 
@@ -10,25 +10,27 @@ from evensite.methods.imaging.volume import Affine, Grid, Volume
 
 _GLABELLA = np.array([0.0, 90.0, -14.0, 1.0])
 _INION = np.array([0.0, -120.0, -14.0, 1.0])
-#: MNI mm. Above this height lie no eyes or ears, and behind this plane no forehead.
-NOFACE_ABOVE, NOFACE_BEHIND = 0.0, 40.0
+#: The least and greatest MNI x, y and z. Below lie the eyes and ears, and in front the forehead.
+#: Further out, some defacers erase whatever their template does not cover.
+NOFACE_BOX = ((-90.0, 90.0), (-135.0, 40.0), (0.0, 125.0))
 _SKIN_LEVEL = 0.12  # of the way from the air's intensity to the brain's
 _THICKEST_COVER_MM = 32.0
 _SKIN_MARGIN_MM = 5.0
 _ARTIFACT_Z = 10.0
 
 
-def _beyond(grid: Grid, mni_to_image: Affine, axis: int, millimetres: float) -> Mask:
-    """Where one MNI coordinate exceeds a value."""
+def _between(grid: Grid, mni_to_image: Affine, axis: int, low: float, high: float) -> Mask:
+    """Where one MNI coordinate lies between two values."""
     a, b, c, d = (np.linalg.inv(mni_to_image) @ grid.affine)[axis]
     i, j, k = np.indices(grid.shape, sparse=True)
-    return np.asarray(a * i + b * j > millimetres - d - c * k)
+    plane, line = (a * i + b * j).astype(np.float32), (c * k + d).astype(np.float32)
+    return np.asarray((plane > low - line) & (plane < high - line))
 
 
 def noface_region(grid: Grid, mni_to_image: Affine) -> Mask:
     """The top and back of the head with the air around them, where no usual defacer reaches."""
-    above = _beyond(grid, mni_to_image, 2, NOFACE_ABOVE)
-    return above & ~_beyond(grid, mni_to_image, 1, NOFACE_BEHIND)
+    x, y, z = (_between(grid, mni_to_image, axis, *NOFACE_BOX[axis]) for axis in range(3))
+    return x & y & z
 
 
 def hat_region(grid: Grid, mni_to_image: Affine) -> Mask:
@@ -52,7 +54,7 @@ def head_mask(coarse: Volume, brain: Volume, mni_to_image: Affine) -> Volume:
     air = percentile(distant, 50) if distant.size else 0.0
     tissue = values > air + _SKIN_LEVEL * (percentile(values[inside], 50) - air)
     # Whatever is that far from the top of the brain is a ghost or a wrap, even if it touches.
-    tissue &= ~(far & _beyond(coarse.grid, mni_to_image, 2, NOFACE_ABOVE))
+    tissue &= ~(far & _between(coarse.grid, mni_to_image, 2, 0, np.inf))
     tissue = largest_part(tissue | dilated(inside, 6, spacing))
     return coarse.with_data(dilated(filled(closed(tissue, 8, spacing)), _SKIN_MARGIN_MM, spacing))
 

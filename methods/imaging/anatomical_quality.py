@@ -1,4 +1,4 @@
-"""Measuring the quality of a T1w or T2w image: MRIQC's metrics, and versions that ignore the face."""
+"""The quality of a T1w or T2w image: MRIQC's metrics, and versions that ignore the face."""
 
 import math
 from dataclasses import dataclass
@@ -34,6 +34,7 @@ _MEDIAN_SAMPLES = 100_000
 _FINE_STEP = 0.01
 _LEAST_LIVE_AIR = 0.5
 _FEWEST_AIR_VOXELS = 1000
+_ZERO_BACKGROUND = "The background was set to zero, so it holds no noise to measure."
 
 
 @dataclass(frozen=True, eq=False)
@@ -139,9 +140,6 @@ def _brain(image: Volume, fit: AnatomicalFit) -> _Brain:
     wm = fit.wm.data[mask] * priors[2]
     posteriors = soft_posteriors(raw / bias, priors)
     return _Brain(fit.brain.with_data(mask), raw, bias, priors, posteriors, wm >= 0.95 * wm.max())
-
-
-_ZERO_BACKGROUND = "The background was set to zero, so it holds no noise to measure."
 
 
 def _surroundings(raw: Floats, head: Mask, blank: Mask, whole: Mask, hat: Mask) -> _Surroundings:

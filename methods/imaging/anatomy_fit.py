@@ -31,6 +31,7 @@ MIN_AGREEMENT = 0.5
 
 #: In units of white matter: what is darker at the brain's edge is bone, and brighter is fat.
 _NOT_BRAIN = {"T1w": (0.32, 1.15), "T2w": (0.6, np.inf)}
+_FEWEST_SLICES = 10
 _BOX_MARGIN_MM = 6.0
 _PROBABILITY_STEPS = 256
 
@@ -41,6 +42,11 @@ def fit_anatomy(image: Volume, contrast: str = "T1w") -> AnatomicalFit:
         raise DataError(f"The anatomical fit is for {' and '.join(CONTRASTS)}, not {contrast}.")
     image = image.canonical()
     coarse = downsample(image, 2)
+    if min(coarse.grid.shape) < _FEWEST_SLICES:
+        size = " x ".join(f"{length:.3g}" for length in image.spacing * image.grid.shape)
+        raise DataError(
+            f"The anatomical fit failed, as no brain fits a field of view of {size} mm."
+        )
     head = fit_head(coarse)
     # A head too blurred or noisy to be recognised may still register, and most needs measuring.
     if head.is_head and head.problem:

@@ -54,7 +54,7 @@ def register(
     """
     still = _zero_field(mni_grid(8.0))
     affine = start
-    for _ in range(2):
+    for _ in range(3):
         even = _evened(image, usable, affine, contrast)
         field = _demons(even, usable, affine, still, _POSE, contrast, stripped)
         affine = affine @ _affine_part(field)
@@ -73,7 +73,7 @@ def _evened(image: Volume, usable: Volume, affine: Affine, contrast: str) -> Vol
     seen = average(inside * resample(image, target.grid, affine).data)
     expected = average(inside * target.data)
     if not seen.max() > 0:
-        raise DataError("The image is blank where the brain should be.")
+        raise DataError("The anatomical fit failed, as the image is blank where a brain should be.")
     overall = expected.sum() / seen.sum()
     gain = Volume((expected + 1e-4) / (seen.clip(0) + 1e-4 / overall), affine @ knots.affine)
     even = image.data * resample(gain, image.grid, outside=overall).data

@@ -113,8 +113,9 @@ def snr(region: Summary) -> float:
 
 
 def snr_dietrich(region: Summary, air: Summary) -> float:
-    """Signal to the noise of the air (Dietrich 2007): its MAD, or its SD if that is at most 1."""
-    return ratio(RAYLEIGH_SD * region.median, air.mad if air.mad > 1 else air.stdv)
+    """Signal to the noise of the air (Dietrich 2007), which is its MAD where that is sound."""
+    # With about half the air clipped to zero, the MAD only says how near to half that is.
+    return ratio(RAYLEIGH_SD * region.median, air.mad if 1 < air.mad < air.median else air.stdv)
 
 
 def cnr(wm: Summary, gm: Summary, air_sd: float) -> float:
@@ -129,13 +130,18 @@ def cjv(wm: Summary, gm: Summary) -> float:
 
 def efc(values: Values) -> float:
     """The entropy focus criterion (Atkinson 1997): 0 for one bright voxel, 1 for a flat image."""
-    lit = values[values > 0]
-    if lit.size == 0 or values.size < 2:
+    top = float(values.max(initial=0))
+    if top <= 0 or values.size < 2:
         return math.nan
-    shares = lit / lit.max()
-    shares /= math.sqrt(np.square(shares).sum())
-    logarithms = np.log(shares.clip(1e-30))
-    entropy = -float(np.multiply(shares, logarithms, out=logarithms).sum())
+    total = energy = weighted_logs = 0.0
+    # In pieces that fit the processor's cache, and need no further copies of a whole image.
+    for piece in np.array_split(values.ravel(), values.size // 2**17 + 1):
+        x = np.maximum(piece / top, 0)
+        total += float(x.sum())
+        energy += float(np.square(x).sum())
+        weighted_logs += float((x * np.log(x + 1e-30)).sum())
+    norm = math.sqrt(energy)
+    entropy = (total * math.log(norm) - weighted_logs) / norm
     return entropy / (math.sqrt(values.size) * math.log(math.sqrt(values.size)))
 
 

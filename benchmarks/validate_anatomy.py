@@ -1,0 +1,178 @@
+"""The accuracy of the anatomical fit and of the T1w quality metrics, on real heads.
+
+python benchmarks/validate_anatomy.py [masks] [mriqc] [defacing] [artifacts] [erased]
+"""
+
+import sys
+from functools import cache
+
+import numpy as np
+import pandas as pd
+from measure import DATA
+from scipy import ndimage
+
+from evensite.dataset.images import load_anatomical
+from evensite.methods.assets.templates import face_mask_template, head_template
+from evensite.methods.imaging.anatomical_quality import measure_anatomy
+from evensite.methods.imaging.anatomy_fit import fit_anatomy
+from evensite.methods.imaging.defacing import find_face, standard_recipe
+from evensite.methods.imaging.external import niimath
+from evensite.methods.imaging.morphology import pasted
+from evensite.methods.imaging.separable import interpolated
+from evensite.methods.simulate import scanner
+
+HEADS = [path.parts[-3] for path in sorted(DATA.glob("heads/*/anat/*_T1w.nii.gz"))]
+FACELESS = ("sub-seg3d", "sub-uts01")
+
+
+def image_of(head):
+    return load_anatomical(DATA / "heads" / head / "anat" / f"{head}_T1w.nii.gz").canonical()
+
+
+def reference_brain(head):
+    labels = load_anatomical(DATA / "heads-reference" / f"{head}_dseg.nii.gz")
+    return labels.canonical().data == 1
+
+
+@cache
+def fit_of(head):
+    return fit_anatomy(image_of(head))
+
+
+@cache
+def intact(head):
+    return measure_anatomy(image_of(head), fit=fit_of(head)).as_measured.values
+
+
+def masks():
+    """Tissue is the reference's brain where it is brighter than midway from CSF to grey matter."""
+    rows = {}
+    for head in HEADS:
+        image, fit, reference = image_of(head), fit_of(head), reference_brain(head)
+        labels = pasted(fit.labels, image.grid).data
+        corrected = image.data / interpolated(fit.bias, image.grid)
+        level = np.mean([np.median(corrected[labels == label]) for label in (1, 2)])
+        tissue, ours = reference & (corrected > level), labels > 0
+        rows[head] = {
+            "dice": 2 * (ours & reference).sum() / (ours.sum() + reference.sum()),
+            "tissue missed, %": 100 * (tissue & ~ours).sum() / tissue.sum(),
+            "correlation with the template": fit.agreement,
+        }
+    table = pd.DataFrame(rows).T
+    print(pd.concat([table, table.agg(["min", "median", "max"])]).round(3).to_string())
+
+
+def mriqc():
+    theirs = pd.read_csv(DATA / "mriqc/reference_T1w.tsv", sep="\t", index_col=0, na_values="-1.0")
+    ours = pd.DataFrame({name: intact(name.removesuffix("_T1w")) for name in theirs.index}).T
+    print("| Metric | Heads | Median difference | Rank correlation |\n|---|---|---|---|")
+    for name in theirs:
+        both = pd.concat([ours[name], theirs[name]], axis=1, keys=["a", "b"]).dropna()
+        gaps = (both.a - both.b).abs()
+        difference = (gaps / both.b.abs()).where(gaps > 0, 0).median()
+        varied = len(both) > 2 and both.nunique().min() > 1
+        rank = f"{both.round(5).corr('spearman').a.b:.2f}" if varied else "n/a"
+        print(f"| `{name}` | {len(both)} | {difference:.1%} | {rank} |")
+    others = theirs.index != "sub-xa30_T1w"
+    print("cnr without sub-xa30:", round(ours.cnr[others].corr(theirs.cnr[others], "spearman"), 2))
+
+
+def by_evensite(image):
+    return image.with_data(image.data * ~find_face(image, standard_recipe()).mask.data)
+
+
+def by_niimath(image):
+    words = ["image.nii", "-deface", "head.nii", "kept.nii", "out.nii"]
+    result = niimath(words, image=image, head=head_template(), kept=face_mask_template())
+    return image.with_data(result["out.nii"].data)
+
+
+def defacing():
+    """The largest shift of each metric in any head, in SDs of the intact heads."""
+    heads = [head for head in HEADS if head not in FACELESS]
+    before = pd.DataFrame({head: intact(head) for head in heads}).T
+    names = [name for name in before if name.endswith("_noface")] + ["efc", "wm2max", "cnr"]
+    table = {"heads": before[names].count()}
+    for defacer in (by_evensite, by_niimath):
+        results = {head: measure_anatomy(defacer(image_of(head))) for head in heads}
+        after = pd.DataFrame({head: q.as_measured.values for head, q in results.items()}).T
+        assert after[names].isna().equals(before[names].isna())
+        missed = [head for head, quality in results.items() if quality.removal != "defaced"]
+        shifts = (after - before)[names].abs() / before[names].std()
+        table[defacer.__name__], table[f"{defacer.__name__} in"] = (
+            shifts.max(),
+            shifts.fillna(0).idxmax(),
+        )
+        if missed:
+            table[f"{defacer.__name__}, face gone"] = shifts.drop(missed).max()
+        print(f"{defacer.__name__}: of {len(heads)}, not found to be defaced: {missed};", end=" ")
+        print(f"at most {after.brain_lost_ml.max()} mL of brain reported lost")
+    print(pd.DataFrame(table).round(3).to_string())
+
+
+def moved(data, voxels):
+    """As if the head lay elsewhere during every third line of the outer k-space."""
+    spectrum = np.fft.fft(data, axis=1)
+    frequency = np.fft.fftfreq(data.shape[1])
+    late = (np.arange(data.shape[1]) % 3 == 0) & (abs(frequency) > 0.04)
+    spectrum[:, late] *= np.exp(2j * np.pi * frequency[late] * voxels)[:, None]
+    return np.abs(np.fft.ifft(spectrum, axis=1))
+
+
+def mni_coordinates(head):
+    image = image_of(head)
+    to_mni = np.linalg.inv(fit_of(head).transform.affine) @ image.affine
+    return np.tensordot(to_mni[:3], [*np.indices(image.grid.shape), np.ones(image.grid.shape)], 1)
+
+
+def artifacts(head="sub-robex"):
+    image = image_of(head)
+    data, bright = image.data, np.percentile(image.data[reference_brain(head)], 90)
+    ramp = np.linspace(-1, 1, data.shape[1])[:, None]
+
+    def noisy(share):
+        return scanner.with_rician_noise(data, share * bright, np.random.default_rng(0))
+
+    def with_block(side):
+        x, y, z = mni_coordinates(head)
+        return np.where(np.max(np.abs([x - 80, y + 105, z - 100]), axis=0) < side / 2, bright, data)
+
+    trials = {
+        "noise": (noisy, (0.03, 0.06, 0.12), ("snr_wm", "snrd_wm", "cjv")),
+        "blur": (lambda sd: ndimage.gaussian_filter(data, sd), (0.5, 0.8, 1.2), ("fwhm_avg",)),
+        "ghost": (
+            lambda k: scanner.with_ghost(data, k),
+            (0.03, 0.06, 0.12),
+            ("efc", "fber_noface"),
+        ),
+        "bias": (lambda k: data * np.exp(k * ramp), (0.3, 0.6, 0.9), ("inu_range",)),
+        "motion": (lambda shift: moved(data, shift), (0.5, 1, 2), ("efc", "cjv")),
+        "block": (with_block, (8, 14, 20), ("qi_1", "qi_1_noface")),
+    }
+    for kind, (spoil, levels, names) in trials.items():
+        spoiled = (image.with_data(spoil(level).astype(np.float32)) for level in levels)
+        series = [intact(head), *(measure_anatomy(each).metrics.values for each in spoiled)]
+        for name in names:
+            print(f"{kind} {levels}: {name}", *(f"{values[name]:.4g}" for values in series))
+
+
+def erased(heads=("sub-ixi012", "sub-xa30")):
+    """Reported against true loss, when the frontal pole goes with the face or with the skull."""
+    for head in heads:
+        image, fit, brain = image_of(head), fit_of(head), reference_brain(head)
+        tissue = pasted(fit.labels, image.grid).data > 1
+        _, y, z = mni_coordinates(head)
+        for kind, kept in (("defaced", True), ("stripped", brain)):
+            for plane in (120, 70, 55):
+                keep = kept & (y - 0.8 * z < plane)
+                quality = measure_anatomy(image.with_data(image.data * keep))
+                true = (tissue & ~keep).sum() * np.prod(image.spacing) / 1000
+                lost = quality.metrics.values["brain_lost_ml"]
+                print(f"{head} {kind}: found {quality.removal}, {lost} mL lost of {true:.1f}")
+
+
+if __name__ == "__main__":
+    checks = {check.__name__: check for check in (masks, mriqc, artifacts, erased, defacing)}
+    for name in sys.argv[1:] or checks:
+        print(f"\n{name}", flush=True)
+        checks[name]()
