@@ -54,7 +54,7 @@ def peer(values, people, **options):
         return call(run, memory=False)
 
 
-def main():
+def arrays():
     for shape in ((1000, 150), (228, 46_971)):
         values, people = simulated(*shape)
         ours(ComBat(), values, people)  # so that neither side is timed on memory it never touched
@@ -65,6 +65,7 @@ def main():
             report(f"{type(model).__name__} {shape}", ours(model, values, people))
 
     values, people = simulated(2280, 46_971)
+    ours(ComBat(), values, people)
     cost = ours(ComBat(), values, people)
     report(
         f"ComBat {values.shape}, peak {1e6 * cost.peak_mb / values.nbytes:.2f} x the input", cost
@@ -77,6 +78,8 @@ def main():
     )
     report(f"Non-parametric ComBat {values.shape}", cost, theirs, "neuroCombat")
 
+
+def commands():
     if (table := DATA / "tables" / "fcon1000.csv").exists():
         with tempfile.TemporaryDirectory() as folder:
             output = Path(folder) / "harmonized.csv"
@@ -93,4 +96,5 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    commands()  # first, since a child's peak memory starts from this process's
+    arrays()

@@ -177,7 +177,7 @@ def _not_features_by_value(frame: pd.DataFrame, guess: bool) -> dict[str, str]:
     unfit = dict.fromkeys(frame.columns.difference(numbers.columns), "it is text")
     if guess:
         values = numbers.to_numpy()
-        for index in np.flatnonzero(~(np.abs(values - np.round(values)) > 0).any(axis=0)):
+        for index in np.flatnonzero(~(np.floor(values) < values).any(axis=0)):
             if reason := _kind_of_whole_numbers(values[:, index]):
                 unfit[numbers.columns[int(index)]] = reason
     return unfit

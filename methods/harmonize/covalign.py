@@ -22,7 +22,7 @@ Sites = dict[str, Floats]  # each site's scans x features, by label
 
 
 class CovAlign(ComBat):
-    """Location and scale, then a monotone map per feature and one linear map per site, on the residuals.
+    """Location and scale, then a monotone map per feature and a linear map per site.
 
     Each map corrects the share of a site's difference from the pool that exceeds sampling
     noise, as estimated from the training scans; there is nothing to tune. The pool is all
@@ -89,9 +89,8 @@ class CovAlign(ComBat):
         residuals = self._residuals(super()._transform(scans), scans)
         rows = {self.sites_[site]: rows for site, rows in scans.by_site()}
         if small := [name for name in rows if len(rows[name]) < FEWEST_SCANS_ALIGNED]:
-            self._note(
-                f"Only shifted and scaled, having under {FEWEST_SCANS_ALIGNED} scans: {listed(small)}."
-            )
+            reason = f"having under {FEWEST_SCANS_ALIGNED} scans"
+            self._note(f"Sites that are only shifted and scaled, {reason}: {listed(small)}.")
         return {
             name: self._measured(residuals, name, rows[name]) for name in rows if name not in small
         }

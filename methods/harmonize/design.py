@@ -33,12 +33,13 @@ class Term:
 
     def columns(self, covariate: "pd.Series[Any]") -> Floats:
         """Scans x columns; NaN for a scan of an unseen category."""
-        if covariate.isna().any():
-            rows = listed(covariate.index[covariate.isna()].tolist())
+        values = covariate.to_numpy()
+        if (missing := pd.isna(values)).any():
+            rows = listed(covariate.index[missing].tolist())
             raise DataError(f"The covariate {self.name} is missing in rows {rows}.")
         if self.levels:
             return self._indicators(covariate)
-        numbers = pd.to_numeric(covariate, errors="coerce").to_numpy(dtype=float)
+        numbers = np.asarray(pd.to_numeric(values, errors="coerce"), dtype=float)
         if not np.isfinite(numbers).all():
             others = listed(covariate[~np.isfinite(numbers)].unique().tolist())
             raise DataError(f"The covariate {self.name} must be a finite number, not {others}.")
@@ -99,14 +100,18 @@ def fit_design(frame: pd.DataFrame, site: Integers, smooth: Smooth = ()) -> Desi
     terms = tuple(_term(name, frame[name], smooth) for name in varying)
     columns = _columns(terms, frame)
     design = Design(terms, columns.mean(axis=0), columns.std(axis=0))
-    _refuse_confounding(design, frame, site)
+    _refuse_confounding(terms, (columns - design.centre) / design.spread, site)
     return design
 
 
 def within_site(columns: Floats, site: Integers) -> Floats:
-    """Scans x columns, less each site's mean."""
-    means: Floats = pd.DataFrame(columns).groupby(site).transform("mean").to_numpy()
-    return columns - means
+    """Scans x columns, less each site's mean over the scans that have the column."""
+    centred = columns.astype(float)
+    for index in np.unique(site):
+        own = centred[site == index]
+        count = np.maximum(np.count_nonzero(~np.isnan(own), axis=0), 1)
+        centred[site == index] = own - np.nansum(own, axis=0) / count
+    return centred
 
 
 def _term(name: str, covariate: "pd.Series[Any]", smooth: Smooth) -> Term:
@@ -138,9 +143,8 @@ def _columns(terms: tuple[Term, ...], frame: pd.DataFrame) -> Floats:
     return np.hstack([np.empty((len(frame), 0)), *(t.columns(frame[t.name]) for t in terms)])
 
 
-def _refuse_confounding(design: Design, frame: pd.DataFrame, site: Integers) -> None:
-    owners = np.array([t.name for t in design.terms for _ in t.columns(frame[t.name]).T])
-    matrix = design.matrix(frame)
+def _refuse_confounding(terms: tuple[Term, ...], matrix: Floats, site: Integers) -> None:
+    owners = np.array([t.name for t in terms for _ in range(max(len(t.levels or t.knots) - 1, 1))])
     for columns, fault in (
         (matrix, "repeat one another: one follows from the rest. Leave one out."),
         (

@@ -1,0 +1,162 @@
+"""`evensite harmonize`, as typed."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from evensite.bids_app.cli import main
+from evensite.methods.harmonize import ComBat
+from evensite.methods.harmonizer_names import METHOD_NAMES
+
+FEATURES = ["lh_insula", "rh_insula", "average", "label_12", "volume"]
+
+
+@pytest.fixture
+def table(tmp_path, monkeypatch, caplog):
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level(logging.INFO)
+    random = np.random.default_rng(0)
+    site = np.arange(90) % 3
+    frame = pd.DataFrame(random.normal(9, 1, (90, 5)) + site[:, None], columns=FEATURES).round(4)
+    frame["volume"] = (1000 * frame["volume"]).round().astype(int)
+    return frame.assign(
+        subject=[f"{row // 2:03}" for row in range(90)],
+        Site=np.array(["NYU", "Oslo", "<b>x"])[site],
+        AgeAtScan=random.uniform(20, 60, 90).round(1),
+        sex=random.choice(["M", "F"], 90),
+        group=np.repeat(["control", "patient"], 45),
+        record=random.permutation(90) + 5000,
+        smoker=random.integers(0, 2, 90),
+    )
+
+
+def harmonize(frame, *words, status=0, report=False, **dialect):
+    frame.to_csv("in.csv", index=False, **dialect)
+    quiet = [] if report else ["--no-report"]
+    assert main(["harmonize", "in.csv", "-o", "out.csv", *quiet, *words]) == status
+    return None if status else pd.read_csv("out.csv", dtype={"subject": str}, **dialect)
+
+
+def test_features_change_and_everything_else_comes_out_as_it_went_in(table, caplog):
+    after = harmonize(table, "--keep", "sex")
+    expected = ComBat().fit_transform(table[FEATURES], sites=table["Site"], covariates=table["sex"])
+    np.testing.assert_allclose(after[FEATURES], expected)
+    assert after.columns.equals(table.columns)
+    pd.testing.assert_frame_equal(after.drop(columns=FEATURES), table.drop(columns=FEATURES))
+    for name in ("subject", "AgeAtScan", "record", "smoker"):
+        assert name in caplog.text
+
+
+def test_a_spreadsheets_habits_change_nothing(table):
+    clean = harmonize(table, "--keep", "sex")
+    table.loc[::2, "Site"] = table["Site"].str.lower()
+    table.loc[::3, "sex"] = table["sex"].map({"M": "male", "F": "f"})
+    typed = harmonize(table, "--keep", "SEX", sep=";", decimal=",", encoding="utf-8-sig")
+    pd.testing.assert_frame_equal(typed[FEATURES], clean[FEATURES])
+    assert typed["Site"].equals(table["Site"])
+
+
+def test_workbooks(table):
+    table.to_excel("in.xlsx", index=False)
+    assert main(["harmonize", "in.xlsx", "-o", "out.xlsx", "--no-report"]) == 0
+    after = pd.read_excel("out.xlsx", dtype={"subject": str})
+    pd.testing.assert_frame_equal(after, harmonize(table))
+
+
+def test_features_can_be_chosen(table):
+    after = harmonize(table, "--features", "?h_*", "ageatscan", "--ignore", "rh_insula")
+    assert table.columns[(after != table).any()].tolist() == ["lh_insula", "AgeAtScan"]
+
+
+def test_rows_that_cannot_be_harmonized_become_missing_and_are_listed(table, caplog):
+    table.loc[0, "Site"], table.loc[1, "Site"], table.loc[2, "AgeAtScan"] = None, "Lone", None
+    table.loc[5, "average"] = None
+    after = harmonize(table, "--keep", "AgeAtScan")
+    assert after[FEATURES][:3].isna().all(axis=None)
+    pd.testing.assert_frame_equal(
+        after[3:].reset_index(drop=True), harmonize(table[3:], "--keep", "AgeAtScan")
+    )
+    assert after[FEATURES][3:].isna().sum(axis=None) == 1
+    assert "(the only scan of site Lone): line 3" in caplog.text
+    assert "(no value for AgeAtScan): line 4" in caplog.text
+
+
+def test_fitting_on_controls_keeps_the_patients_difference(table):
+    patients = table["group"] == "patient"
+    table.loc[patients & (table["Site"] == "NYU"), FEATURES[:4]] += 10
+    after = harmonize(table, "--fit-on", "GROUP=Control", "--keep", "group")
+    pd.testing.assert_frame_equal(after[~patients], harmonize(table[~patients]))
+    assert np.ptp(after[patients].groupby("Site")["average"].mean()) > 7
+
+
+@pytest.mark.parametrize("method", [*METHOD_NAMES, "longitudinal-combat"])
+def test_a_saved_model_gives_the_same_rows_again(table, method):
+    person = "--participant", "subject"
+    whole = harmonize(
+        table, "--method", method, *person, "--keep", "sex", "AgeAtScan", "--save-model", "m.npz"
+    )
+    few = table.iloc[[1, 0], ::-1].assign(Site=lambda rows: rows["Site"].str.upper())
+    again = harmonize(few, "--model", "m.npz", *person)
+    np.testing.assert_allclose(again[FEATURES], whole.loc[[1, 0], FEATURES])
+
+
+def test_a_new_site_needs_adapting(table, capsys):
+    old = table["Site"] != "Oslo"
+    before = harmonize(table[old], "--save-model", "m.npz")
+    harmonize(table, "--model", "m.npz", status=65)
+    assert "--adapt" in capsys.readouterr().err
+    after = harmonize(table, "--model", "m.npz", "--adapt", report=True)
+    np.testing.assert_allclose(after.loc[old, FEATURES], before[FEATURES])
+    assert np.ptp(after.groupby("Site")["average"].mean()) < 0.6
+
+
+@pytest.mark.slow
+def test_the_report_is_repeatable_and_keeps_text_as_text(table, tmp_path):
+    table.loc[0, "Site"] = None
+    pages = []
+    for _ in range(2):
+        harmonize(table, "--smooth", "AgeAtScan", "--participant", "subject", report=True)
+        pages.append((tmp_path / "out.html").read_text())
+    assert pages[0] == pages[1]
+    for words in ("&lt;b&gt;x", "AgeAtScan (spline)", "RBF SVM", "no value for Site"):
+        assert words in pages[0]
+    assert "<b>x" not in pages[0]
+
+
+def test_small_sites_are_not_decoded(table, tmp_path):
+    harmonize(table[:12], report=True)
+    assert "Not tested" in (tmp_path / "out.html").read_text()
+
+
+def test_one_site_is_written_back_and_the_report_says_why(table, tmp_path):
+    one = table.assign(Site="NYU")
+    pd.testing.assert_frame_equal(harmonize(one, report=True), one)
+    assert "one site" in (tmp_path / "out.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("words", "status", "message"),
+    [
+        ("--site centre", 65, "no column 'centre'"),
+        ("--keep tesla", 65, "(tesla) are confounded with site"),
+        ("--keep site", 64, "cannot also be kept"),
+        ("--reference-site Rome", 65, "Rome"),
+        ("--fit-on group=sibling", 65, "control, patient"),
+        ("--features sex", 65, "no numeric column"),
+        ("--features broken", 65, "line 2, column 'broken', is infinite"),
+        ("--smooth sex", 65, "spline"),
+        ("--method longitudinal-combat", 64, "--participant"),
+        ("--model in.csv", 65, "cannot be read as an Evensite model"),
+        ("--adapt", 64, "--model"),
+        ("-o in.csv", 64, "is an input"),
+    ],
+)
+def test_mistakes_are_named_and_nothing_is_written(table, words, status, message, capsys, tmp_path):
+    table["tesla"] = np.where(table["Site"] == "NYU", 1.5, 3.0)
+    if "broken" in words:
+        table["broken"] = np.inf
+    harmonize(table, *words.split(), status=status)
+    assert message in capsys.readouterr().err
+    assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
