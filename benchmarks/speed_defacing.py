@@ -12,9 +12,9 @@ from measure import DATA, Cost, command, report
 
 from evensite.methods.assets.templates import package_file
 
-#: The real heads with voxels of about 1 mm. The largest three are repeated to make ten.
-HEADS = ("trio", "decnef01", "uts01", "adi", "chris", "colin27", "seg3d")
-BATCH = (*HEADS, *HEADS[:3])
+#: The real heads of about 1 mm on which niimath does not fail. Four are repeated to make ten.
+HEADS = ("trio", "decnef01", "uts01", "adi", "chris", "colin27")
+BATCH = (*HEADS, *HEADS[:4])
 
 
 def ours(images, folder):

@@ -14,6 +14,7 @@ from evensite.methods.imaging.morphology import opened
 from evensite.methods.imaging.volume import Affine, Volume
 
 MIN_BRAIN_OVERLAP = 0.75
+MAX_BRAIN_ASTRAY = 0.025
 MAX_BRAIN_AT_RISK = 1.0  # ml
 MAX_FACE_LEFT = 1.0  # ml
 MAX_FACE_WRAPPED = 8.0  # ml: more than the tip of a nose
@@ -49,7 +50,8 @@ class Survey:
 
 @dataclass(frozen=True)
 class Evidence:
-    """`brain_overlap` is the Dice coefficient of the expected and the outlined brain.
+    """`brain_overlap` is the Dice coefficient of the expected and the outlined brain, and
+    `brain_astray` the share of the outlined one that lies over 8 mm outside the expected.
 
     In ml: `brain_at_risk` is the outlined brain inside the face region before that was trimmed,
     `face_left` the tissue that is kept below and in front of the frontal lobes, and `face_wrapped`
@@ -57,6 +59,7 @@ class Evidence:
     """
 
     brain_overlap: float
+    brain_astray: float
     brain_at_risk: float
     face_left: float
     face_wrapped: float
@@ -70,6 +73,8 @@ class Evidence:
             )
         if self.brain_at_risk > MAX_BRAIN_AT_RISK:
             return f"the mask would cut {self.brain_at_risk:.0f} ml out of the brain"
+        if self.brain_astray > MAX_BRAIN_ASTRAY:
+            return f"{self.brain_astray:.0%} of the brain lies well outside where the fit puts it"
         if self.face_left > MAX_FACE_LEFT:
             return f"the mask would leave {self.face_left:.0f} ml of the face"
         if self.face_wrapped > MAX_FACE_WRAPPED:
@@ -100,13 +105,15 @@ def weigh(
 ) -> Evidence:
     """Judge a face `region`, and what is `removed` of it once the brain has its margin.
 
-    The face is looked for from the brain of `landmarks`: this image, or a whole head aligned to
-    it. With `eyes` they count as face; without, only the nose, cheeks and mouth do.
+    `landmarks` is the image that gave the pose: this one, or a whole head aligned to it. The face
+    is looked for from its brain. With `eyes` they count as face; without, only what is below does.
     """
     expected = head.distance < 0
     both, each = np.sum(expected & head.brain), np.sum(expected) + np.sum(head.brain)
+    astray = landmarks.distance[landmarks.brain] > 8
     return Evidence(
         brain_overlap=float(2 * both / max(each, 1)),
+        brain_astray=float(np.sum(astray) / max(astray.size, 1)),
         brain_at_risk=head.millilitres(int(np.sum(region & head.brain))),
         face_left=head.millilitres(
             _count_face(head, (head.relative > _TISSUE) & ~removed, landmarks, eyes)

@@ -21,12 +21,13 @@ from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.volume import Affine, Volume
 
 MIN_SIMILARITY = 0.6
-MIN_INNER_SIMILARITY = 0.4
+MIN_INNER_SIMILARITY = 0.45
 MIN_COVERAGE = 0.5
 MAX_STRAIN = 0.25
 SIZES = (0.58, 1.3)  # of an adult's: from a newborn's head to beyond the largest
 
 _COARSE, _FINE = 10.0, 4.0  # mm of MNI space
+_CONVINCING = 0.75  # a similarity that no wrong pose has come near
 _BALL_RADIUS = 85.0  # mm: the largest ball in an adult's head, as `_largest_ball` measures it
 _USUAL_PITCH = 12  # degrees by which the chin is higher in a scanner than in MNI space
 
@@ -119,8 +120,22 @@ def candidate_fits(image: Volume) -> Iterator[HeadFit]:
             for t in starts
         ]
         # A pose that slides the model out of view is judged on less of it, and must match better.
-        best = max(coarse, key=lambda fit: fit.similarity * fit.coverage**0.15)
-        yield refine(image, best.transform)
+        coarse.sort(key=lambda fit: -fit.similarity * fit.coverage**0.15)
+        best = refine(image, coarse[0].transform)
+        if best.similarity < _CONVINCING:
+            rivals = [refine(image, pose) for pose in _rivals([fit.transform for fit in coarse])]
+            best = max(best, *rivals, key=lambda fit: fit.similarity + fit.inner_similarity)
+        yield best
+
+
+def _rivals(ranked: list[Affine]) -> list[Affine]:
+    """The next two distinct poses, and the best at other sizes: scalp can pass for brain's edge."""
+    distinct: list[Affine] = []
+    for pose in ranked:
+        if all((abs(pose - other) @ [60, 60, 60, 1]).max() > _COARSE for other in distinct):
+            distinct.append(pose)
+    resized = [_pose(BRAIN_CENTRE, size / ADULT_SCALE, np.eye(3)) for size in (0.87, 1.15)]
+    return [*distinct[1:3], *(ranked[0] @ change for change in resized)]
 
 
 def refine(image: Volume, mni_to_image: Affine, steps: int = 25) -> HeadFit:

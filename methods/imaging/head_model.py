@@ -11,7 +11,7 @@ from scipy import ndimage
 
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
 from evensite.methods.imaging.affine_fit import Pattern, make_pattern, sample
-from evensite.methods.imaging.morphology import dilated, filled, largest_part
+from evensite.methods.imaging.morphology import bounding_box, dilated, filled, largest_part
 from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
@@ -37,7 +37,8 @@ def brain_distance() -> Volume:
     """The distance to the brain's surface in mm of MNI space, negative inside the brain."""
     t1 = icbm_template("t1")
     brain = _on_model_grid(t1.with_data(t1.data > 0)) > 0.5
-    distance = ndimage.distance_transform_edt(~brain) - ndimage.distance_transform_edt(brain)
+    distance, box = ndimage.distance_transform_edt(~brain), bounding_box(brain, 1)
+    distance[box] -= ndimage.distance_transform_edt(brain[box])
     return Volume((2 * distance - np.sign(distance)).astype(np.float32), MODEL_GRID.affine)
 
 

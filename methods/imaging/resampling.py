@@ -1,12 +1,18 @@
 """Moving images between grids: box-filtered downsampling, and affine resampling."""
 
 import math
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evensite.methods.compiled import kernel
 from evensite.methods.imaging.volume import Grid, Volume
+
+
+def _memory_order(data: NDArray[Any]) -> NDArray[np.intp]:
+    """The axes from slowest to fastest. Taken in that order, an array needs no transposed copy."""
+    return np.argsort(-np.abs(data.strides), kind="stable")
 
 
 def downsample(volume: Volume, millimetres: float) -> Volume:
@@ -18,8 +24,7 @@ def downsample(volume: Volume, millimetres: float) -> Volume:
     data = np.asarray(volume.data, dtype=np.float32)
     lengths = np.array(data.shape)
     counts = np.clip(np.rint(lengths * np.asarray(volume.spacing) / millimetres), 1, lengths)
-    # Axes are taken as they lie in memory, so the pass over all the voxels reads them in order.
-    order = np.argsort(-np.abs(data.strides), kind="stable")
+    order = _memory_order(data)
     data = np.ascontiguousarray(data.transpose(order))
     for axis, count in enumerate(counts[order].astype(int).tolist()):
         before, after = data.shape[:axis], data.shape[axis + 1 :]
@@ -63,8 +68,9 @@ def resample(
     """
     target = grid.affine if transform is None else transform @ grid.affine
     result = np.empty(grid.shape[:3], dtype=np.float32)
-    data = np.ascontiguousarray(volume.data, dtype=np.float32)
-    matrix = np.linalg.inv(volume.affine) @ target
+    axes = _memory_order(volume.data)
+    data = np.ascontiguousarray(volume.data.transpose(axes), dtype=np.float32)
+    matrix = (np.linalg.inv(volume.affine) @ target)[axes]
     _resample(data, matrix, order == 0, outside is not None, float(outside or 0), result)
     return Volume(result, grid.affine)
 

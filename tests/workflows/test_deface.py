@@ -53,9 +53,9 @@ def as_users_save_it(head, form, folder):
     if form == "uncompressed":
         (path := folder / "head.nii").write_bytes(image.to_bytes())
     else:
-        with (path := folder / "head.nii.gz").open("wb") as file:
-            with gzip.GzipFile(NAME.decode(), "wb", 1, file, mtime=1e9) as stream:
-                stream.write(image.to_bytes())
+        path = folder / "head.nii.gz"
+        with path.open("wb") as file, gzip.GzipFile(NAME.decode(), "wb", 1, file, 1e9) as stream:
+            stream.write(image.to_bytes())
     path.chmod(0o444)
     return path
 

@@ -151,7 +151,7 @@ def test_a_wrong_registration_is_caught_even_at_a_local_optimum(head, result, er
     ("shift", "reason"),
     [
         ((0, -15, 15), "out of the brain"),
-        ((0, 0, -20), "leave .* of the face"),
+        ((0, 0, -20), "well outside"),
         ((0, 0, 70), "no whole brain"),
     ],
 )
