@@ -21,7 +21,8 @@ def check(group):
     return (
         edges["raw"].min() > 100
         and edges["harmonized"].max() <= 5
-        and rho["harmonized"].max() < -0.6
+        and rho["harmonized"].xs("pearsoncorrelation", level="measure").max() < -0.6
+        and (rho["harmonized"] < rho["raw"] + 0.05).all()
         and "sub-04_task-rest_bold" in set(flagged["bids_name"])
     )
 

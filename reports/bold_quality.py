@@ -18,12 +18,12 @@ _LEADING = ("fd_mean", "fd_perc", "tsnr", "dvars_std", "aor", "gsr_y", "dummy_tr
 _CARPET_ROWS = 600
 _CARPET_WIDTH = 1000
 _CARPET_Z = 2.5
-# The traces: their name, their title, the least top of their axis, and a level to mark.
-_TRACES = (
-    ("framewise_displacement", "FD (mm)", 0.5, FD_THRESHOLD_MM),
-    ("dvars_std", "DVARS (standardized)", 2.0, 1.5),
-    ("aor", "Outlier voxels (share)", 0.05, None),
-)
+# For each trace: its title, the least top of its axis, and a level to mark.
+_TRACES: dict[str, tuple[str, float, float | None]] = {
+    "framewise_displacement": ("FD (mm)", 0.5, FD_THRESHOLD_MM),
+    "dvars_std": ("DVARS (standardized)", 2.0, 1.5),
+    "aor": ("Outlier voxels (share)", 0.05, None),
+}
 
 
 @dataclass(frozen=True)
@@ -51,7 +51,7 @@ def bold_page(
         describe=describe,
         pictures=_pictures(run, visible) if visible.voxels.any() else {},
         carpet=picture_uri(_carpet(run), quality=75),
-        traces=[_trace(quality.traces[key], *rest) for key, *rest in _TRACES],
+        traces=[_trace(quality.traces[key], *look) for key, look in _TRACES.items()],
         ticks=[(v, 100 * (v - run.dummies + 0.5) / count) for v in volumes[volumes >= run.dummies]],
     )
 
@@ -80,7 +80,7 @@ def _pictures(run: CorrectedRun, visible: Visible) -> dict[str, str]:
 
 def _spanning(slices: int, most: int) -> int:
     """How many of `slices` to show, so that whole steps reach from the first to the last."""
-    return max(1, int((slices - 1) / math.ceil(slices / most) - 0.5))
+    return max(1, int((slices - 1) / math.ceil(slices / most) - 0.6))
 
 
 def _carpet(run: CorrectedRun) -> Picture:

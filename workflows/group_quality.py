@@ -101,5 +101,7 @@ def _write(out_dir: Path, sections: Sequence[Section]) -> list[Path]:
 
 def _stacked(summaries: Sequence[QualitySummary], name: str) -> pd.DataFrame:
     """One table of findings for all kinds of scan, with n/a for an unknown site."""
-    tables = {summary.suffix: getattr(summary, name) for summary in summaries}
+    tables: dict[str, pd.DataFrame] = {
+        summary.suffix: getattr(summary, name) for summary in summaries
+    }
     return pd.concat(tables, names=["modality"]).reset_index("modality").replace("", None)

@@ -38,6 +38,7 @@ class BoldSettings:
     signal: float = 0.015  # SD of the planted series, as a share of grey matter
     bias: float = 0.1  # see scanner.bias_field
     ghost: float = 0.0  # share of the signal
+    interleaved: bool = False  # odd slices see the head halfway to its next pose
     dummies: int = 0  # leading volumes that are brighter, before the steady state
 
 
@@ -76,7 +77,7 @@ def simulate_bold(
     motion = simulate_motion(settings.volumes, settings.motion, rng)
     centre = apply_affine(head.mni_to_world, _CENTRE_MNI)
     head_to_run = scanner.pose(settings.rotation, settings.translation, centre)
-    run_to_mni = np.linalg.inv(head_to_run @ head.mni_to_world)
+    run_to_mni = np.asarray(np.linalg.inv(head_to_run @ head.mni_to_world))
     grid = centred_grid(centre, _FIELD_MM, settings.voxel_size)
     moves = grid.affine @ voxel_matrices(motion, grid) @ np.linalg.inv(grid.affine)
 
@@ -86,7 +87,13 @@ def simulate_bold(
     data = np.empty((*grid.shape, settings.volumes), np.float32, order="F")
     for index, move in enumerate(moves):
         now = source.rest.with_data(source.rest.data + source.grey * changes[index][source.regions])
-        signal = resample(now, grid, run_to_mni @ np.linalg.inv(move)).data * bias
+        signal = resample(now, grid, run_to_mni @ np.linalg.inv(move)).data
+        if settings.interleaved:
+            later = moves[index : index + 2].mean(axis=0)
+            signal[..., 1::2] = resample(now, grid, run_to_mni @ np.linalg.inv(later)).data[
+                ..., 1::2
+            ]
+        signal *= bias
         if index < settings.dummies:
             signal *= 1.1 + 0.3 / (1 + index)
         signal = scanner.with_ghost(signal, settings.ghost)

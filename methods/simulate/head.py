@@ -64,7 +64,7 @@ class SimulatedHead:
         return self.image.with_data(self._placed(self.source.face) > 0.5)
 
     def _placed(self, data: Floats) -> Floats:
-        to_mni = np.linalg.inv(self.mni_to_world)
+        to_mni = np.asarray(np.linalg.inv(self.mni_to_world))
         return resample(self.source.volume(data), self.image.grid, to_mni).data
 
 

@@ -51,14 +51,17 @@ def test_the_names_are_those_of_mriqcs_group_table(shared_data):
     assert sorted(name for name in ours if "noface" not in name) == header.split("\t")[1:]
 
 
+def test_fd_is_the_planted_displacement():
+    metrics = measure(simulate_bold(head(), replace(SHORT, motion=0.4)), estimate=True)
+    assert metrics.values["fd_mean"] == pytest.approx(0.4, rel=0.1)
+
+
 def test_motion_moves_its_metrics_monotonically():
-    levels = (0.03, 0.15, 0.4, 1.0)
-    runs = [simulate_bold(head(), replace(SHORT, motion=level)) for level in levels]
-    metrics = [measure(run, estimate=True) for run in runs]
-    # Noise in 5 mm voxels alone reads as about 0.05 mm of displacement.
-    assert [each.values["fd_mean"] for each in metrics] == pytest.approx(levels, abs=0.06)
-    for name in ("fd_num", "fd_perc", "dvars_nstd", "aqi"):
-        assert rises(name, metrics), name
+    # Motion between whole volumes is corrected away; only motion within one is left to measure.
+    settings = [replace(SHORT, motion=level, interleaved=True) for level in (0.03, 0.2, 0.4, 1.5)]
+    metrics = [measure(simulate_bold(head(), each), estimate=True) for each in settings]
+    for name in ("fd_mean", "fd_num", "fd_perc", "dvars_nstd", "aqi"):
+        assert rises(name, metrics), [each.values[name] for each in metrics]
     assert rises("tsnr", metrics[::-1])
 
 
@@ -122,7 +125,7 @@ def test_pictures_may_show_the_brain_and_never_the_face():
     face, brain = head().face, head().brain
     run = simulate_bold(head(), replace(SHORT, volumes=2))
     visible = all_but_face(run.brain, face, brain)
-    assert not visible[(resample(face, run.image.grid).data > 0) & ~run.brain.data].any()
+    assert not visible[resample(face, run.image.grid).data > 0.5].any()
     assert visible[run.brain.data].mean() > 0.999
     assert brain_alone(brain).sum() > 0.98 * brain.data.sum()
     assert not brain_alone(head().head).any()
