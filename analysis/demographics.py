@@ -55,7 +55,7 @@ def balance_across_sites(people: pd.DataFrame, variables: Sequence[str]) -> Bala
 def _describe(values: "pd.Series[Any]") -> str:
     if values.dtype.kind == "f":
         low, median, high = (float(f"{x:.3g}") for x in values.quantile([0.25, 0.5, 0.75]))
-        return f"{median:g} ({low:g} to {high:g})"
+        return f"{median:g}" + (f" ({low:g} to {high:g})" if low < high else "")
     return ", ".join(f"{level}: {n}" for level, n in values.value_counts().sort_index().items())
 
 

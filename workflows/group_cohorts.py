@@ -15,7 +15,7 @@ from evensite.analysis.cohort import (
     session_numbers,
 )
 from evensite.analysis.group_results import RUN_FACTS
-from evensite.analysis.network_effects import can_correlate
+from evensite.analysis.network_effects import KEYS, PAPER_METRICS, can_correlate
 from evensite.dataset.atlases import load_networks
 from evensite.dataset.bids import Participant
 from evensite.dataset.connectomes import MatrixFile
@@ -28,6 +28,8 @@ from evensite.workflows.jobs import Context
 USUAL_COVARIATES = ("age", "sex", "group")
 MOST_VALUES = 4_000_000_000
 VISIT = ["participant_id", "session"]
+# A covariate with one of these names, such as a disease's stage, gets a trailing underscore.
+_OWN_COLUMNS = {*KEYS, *PAPER_METRICS, "wave", "n"}
 
 
 @dataclass(frozen=True)
@@ -88,7 +90,13 @@ def read_roster(
                 f"--correlate-with needs a number or two categories; {name} is neither."
             )
     kept = tuple(name for name in dict.fromkeys(covariates) if name in (*table, *RUN_FACTS))
-    return Roster(table, kept, tuple(dict.fromkeys(settings.correlate_with)) or kept)
+    variables = tuple(dict.fromkeys(settings.correlate_with)) or kept
+    renamed = {name: f"{name}_" if name in _OWN_COLUMNS else name for name in (*kept, *variables)}
+    return Roster(
+        table.rename(columns=renamed),
+        tuple(renamed[name] for name in kept),
+        tuple(renamed[name] for name in variables),
+    )
 
 
 def form_cohorts(

@@ -101,7 +101,9 @@ class CohortRun:
             **keys,
             scans=scans,
             networks=networks,
-            mean_matrix=to_matrix(column_means(stages.get("harmonized", raw)), np.nan),
+            mean_matrix=to_matrix(
+                column_means(stages.get("harmonized", raw)).astype(float), np.nan
+            ),
             edges=by_stage,
             decoding={stage: future.result() for stage, future in decoding.items()},
             measures=measures,
@@ -115,7 +117,7 @@ class CohortRun:
         )
 
     def _harmonize(
-        self, raw: Floats, names: Sequence[str], scans: pd.DataFrame
+        self, raw: Floats, names: list[str], scans: pd.DataFrame
     ) -> tuple[ComBat, Floats]:
         model = METHODS[self.settings.method](reference_site=self.settings.reference_site)
         # The warnings repeat the model's notes, which go into the report.

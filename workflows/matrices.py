@@ -37,7 +37,7 @@ def matrix_job(
 ) -> Job:
     """The matrices of a BOLD run in one atlas, from the series that the jobs it `needs` save."""
     run = partial(_from_saved_series, context.out_dir, scan, atlas, settings)
-    return Job(KIND, scan, run, asdict(settings), needs=needs, variant=atlas, memory_gb=0.5)
+    return Job(KIND, scan, run, asdict(settings), needs=needs, variant=atlas)
 
 
 def plan(context: Context, participant: Participant, settings: MatrixSettings) -> list[Job]:
@@ -48,9 +48,7 @@ def plan(context: Context, participant: Participant, settings: MatrixSettings) -
         rival = superseded_by(scan, tables)
         run = partial(_from_given_series, context.out_dir, scan, settings, rival)
         inputs = [*companion_files(scan), *([rival.path] if rival else [])]
-        jobs.append(
-            Job(KIND, scan, run, asdict(settings), inputs, variant=atlas_label(scan), memory_gb=0.5)
-        )
+        jobs.append(Job(KIND, scan, run, asdict(settings), inputs, variant=atlas_label(scan)))
     return jobs
 
 

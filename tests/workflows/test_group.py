@@ -291,6 +291,14 @@ def test_a_rerun_leaves_no_stale_file_and_keeps_the_users(tmp_path, unpainted):
     assert own.exists() and not (study.folder / "network_site_tests.tsv").exists()
 
 
+def test_a_covariate_may_share_its_name_with_a_column_of_ours(tmp_path, unpainted):
+    study = Study(tmp_path)
+    study.table = study.table.rename(columns={"age": "stage", "sex": "wave"})
+    study.run(covariates=("stage", "wave"))
+    found = study.read("network_associations").query("metric == 'dmn_connectivity'")
+    assert found["rho"][found["variable"] == "stage_"].max() < -0.5
+
+
 def test_a_reference_site_stays_as_it_is(tmp_path, unpainted):
     study = Study(tmp_path)
     study.run(reference_site="A", covariates=("mean_fd",), correlate_with=("sex",))
