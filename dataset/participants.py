@@ -1,5 +1,6 @@
 """Each scan's site and covariates, from participants.tsv and the sessions tables."""
 
+import logging
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -13,10 +14,13 @@ from evensite.dataset.sheets import Sheet, read_sheet
 from evensite.dataset.tables import column_key, match_column, to_frame
 from evensite.methods.errors import DataError
 
+log = logging.getLogger(__name__)
+
 Visit = tuple[str, str | None]  # `sub-01`, and the session's label without `ses-`
 
 # These are categories even when they are coded 1, 2, 3.
 CATEGORIES = ("sex", "gender", "group", "diagnosis", "dx", "dx_group", "site", "scanner")
+_MISSING_CODES = (-9999, -999, -99, 999, 9999)
 _ID_HEADINGS = {
     "sub": ("participant_id", "participant", "subject_id", "subject", "sub_id", "id"),
     "ses": ("session_id", "session"),
@@ -64,12 +68,34 @@ def read_participants(
     table["listed"] = [who in general or bool(sessions.get(who)) for who, _ in visits]
     for name in (name for name in names if name in found):
         column = [row.get(name) for row in values]
-        if name != site_column and not any(isinstance(value, str) for value in column):
-            table[name] = pd.Series(column, dtype="float64")
+        if name != site_column and _is_numeric(column, visits, name):
+            table[name] = _without_codes(pd.Series(column, dtype="float64"), name)
         else:
             heading = "site" if name == site_column else name
             table[heading] = pd.Series(tidy_labels(column, name), dtype="str")
     return Demographics(table, site_column in found, tuple(n for n in names[1:] if n in found))
+
+
+def _is_numeric(column: Sequence[object], visits: Sequence[Visit], name: str) -> bool:
+    """One participant's table with a word in it must not turn everyone's ages into categories."""
+    words = [who for (who, _), value in zip(visits, column, strict=True) if isinstance(value, str)]
+    if 0 < len(words) < sum(isinstance(value, float) for value in column):
+        raise DataError(
+            f"The {name} of {words[0]} is not a number, though most are; correct it in "
+            f"{words[0]}_sessions.tsv or participants.tsv, or write n/a."
+        )
+    return not words
+
+
+def _without_codes(column: "pd.Series[float]", name: str) -> "pd.Series[float]":
+    """Study databases write -9999 or 999 for what is missing, far from any measured value."""
+    is_code = column.isin(_MISSING_CODES)
+    largest = column[~is_code].abs().max()
+    lowest = column[~is_code].min()
+    is_code &= (column.abs() > 5 * largest) | ((column < 0) & (lowest >= 0))
+    if is_code.any():
+        log.warning("%s: %g is taken to mean missing.", name, column[is_code].iloc[0])
+    return column.mask(is_code)
 
 
 def _rows(
@@ -99,9 +125,14 @@ def _rows(
 
 def _heading(sheet: Sheet, name: str) -> str | None:
     """`age` is also found as `Age (years)`."""
-    bare = {re.sub(r"\s*[(\[].*[)\]]$", "", heading): heading for heading in sheet.header}
+    bare = {without_unit(heading): heading for heading in sheet.header}
     exact = match_column(sheet.header, name, sheet.path)
     return exact or bare.get(match_column(bare, name, sheet.path) or "")
+
+
+def without_unit(heading: str) -> str:
+    """`Age (years)` as `Age`. A longer remark, as in `Age (at onset)`, makes it another column."""
+    return re.sub(r"\s*[(\[](in )?(\S+|.*[=/].*)[)\]]$", "", heading)
 
 
 def identifier_column(sheet: Sheet, entity: str) -> str:

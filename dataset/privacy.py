@@ -17,7 +17,7 @@ _NUMBERS = frozenset(
     DerivedVendorReportedEchoSpacing DwellTime EchoNumber EchoTime EchoTime1 EchoTime2
     EchoTrainLength EffectiveEchoSpacing EstimatedEffectiveEchoSpacing EstimatedTotalReadoutTime
     FlipAngle FrameAcquisitionDuration ImageOrientationPatientDICOM InversionTime LabelingDuration
-    LabelingEfficiency LookLocker M0Estimate MTState MagneticFieldStrength
+    LabelingEfficiency LookLocker MTState MagneticFieldStrength
     MultibandAccelerationFactor NonlinearGradientCorrection NumberOfAverages
     NumberOfVolumesDiscardedByScanner NumberOfVolumesDiscardedByUser NumberShots
     ParallelReductionFactorInPlane ParallelReductionFactorOutOfPlane PartialFourier PercentPhaseFOV
@@ -25,7 +25,9 @@ _NUMBERS = frozenset(
     ReconMatrixPE RepetitionTime RepetitionTimeExcitation RepetitionTimePreparation
     SamplingFrequency SliceThickness SliceTiming SpacingBetweenSlices SpoilingRFPhaseIncrement
     SpoilingState StartTime TotalAcquiredPairs TotalReadoutTime VascularCrushing VolumeTiming
-    WaterFatShift
+    WaterFatShift LabelingDistance LabelingPulseDuration LabelingPulseFlipAngle
+    LabelingPulseInterval LabelingSlabThickness MTNumberOfPulses MTOffsetFrequency MTPulseBandwidth
+    MTPulseDuration MixingTime NegativeContrast VascularCrushingVENC
     """.split()  # noqa: SIM905
 )
 _LARGEST_NUMBER = 100_000  # a date typed as a number is larger
@@ -34,6 +36,8 @@ _AXES = "i j k"
 _WORDS = {
     "ArterialSpinLabelingType": "casl pcasl pasl",
     "BodyPart": "brain head",
+    "BolusCutOffTechnique": "q2tips quipss quipssii ii",
+    "ContrastBolusIngredient": "gadolinium iodine none unknown",
     "ImageType": "original derived primary secondary other none m p r i nd norm dis2d dis3d mosaic "
     "mb fmri diffusion magnitude phase real imaginary ffe se ir uni mean moco filtered",
     "InPlanePhaseEncodingDirectionDICOM": "row col",
@@ -47,16 +51,48 @@ _WORDS = {
     "discovery signa genesis optima premier architect pioneer explorer voyager artist excite uhp "
     "hdx hdxt hd mr mr750 mr750w mr450 mr450w mr7700 vantage galan titan orian umr swoop 3t 7t",
     "Modality": "mr",
+    "PCASLType": "balanced unbalanced",
+    "ParallelAcquisitionTechnique": "grappa sense msense asset arc caipirinha",
     "PatientPosition": "hfs hfp ffs ffp hfdr hfdl",
     "PhaseEncodingAxis": _AXES,
     "PhaseEncodingDirection": _AXES,
+    "PhysioType": "generic eyetrack",
+    "PulseSequenceType": "spgr ssfp bssfp gre flash mprage mp2rage epi gradient spin echo "
+    "multiband 2d 3d grase spiral",
+    "RecordedEye": "left right cyclopean",
+    "SampleCoordinateSystem": "gaze on screen eye in head world custom",
     "ScanningSequence": "se ir gr ep rm",
     "SequenceVariant": "sk mtc ss trss sp mp osp none",
     "SliceEncodingDirection": _AXES,
-    "Units": "hz rad s t arbitrary",
+    "Units": "hz rad s ms us t arbitrary au v mv uv µv mm pixel deg percent % ml 100g min",
 }
 _SEPARATORS = re.compile(r"[ _\\/,-]+")
 _LINKS = ("B0FieldIdentifier", "B0FieldSource")
+_CHANNELS = (
+    "cardiac respiratory respiration resp pulse puls ppg ppu ecg ekg eda gsr scr emg co2 o2 spo2 "
+    "etco2 heart rate belt skin conductance trigger scanner ttl time timestamp x y coordinate gaze "
+    "eye pupil size area left right ext"
+)
+
+_YEAR, _MONTH, _DAY = r"(19|20)\d\d", r"(0[1-9]|1[0-2])", r"(0[1-9]|[12]\d|3[01])"
+_MONTH_NAME = (
+    r"(jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?"
+    r"|oct(ober)?|(nov|dec)(ember)?)"
+)
+_DATE = re.compile(
+    rf"""(?ix) (?<!\d)(?<!\d\.) (
+        {_YEAR}[-/._]\d\d?[-/._]\d\d?(?!\d) | \d\d?([-/.])\d\d?[-/.]\d\d(\d\d)?(?!\d)
+        | ({_YEAR}{_MONTH}{_DAY} | ({_DAY}{_MONTH}|{_MONTH}{_DAY}){_YEAR}) (\d{{4}}|\d{{6}})?(?!\d)
+        | 1\d{{9}}(\d{{3}}){{0,3}}(?!\d)  # seconds since 1970, or thousandths of them
+        | \d+(st|nd|rd|th)?[-/\ _]?{_MONTH_NAME}[-/\ _,]*\d\d
+        | {_MONTH_NAME}[-/\ _.]*\d\d?(st|nd|rd|th)?[-/\ _,]*{_YEAR}
+    )"""
+)
+
+
+def has_date(text: str) -> bool:
+    """Whether the text holds a day of the calendar, as people or programs write one."""
+    return bool(_DATE.search(text))
 
 
 def safe_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
@@ -65,9 +101,26 @@ def safe_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
     for key, value in metadata.items():
         if (key in _NUMBERS and _is_numeric(value)) or _is_worded(value, _WORDS.get(key, "")):
             safe[key] = value
+        elif key == "M0Estimate" and isinstance(value, int | float) and not has_date(str(value)):
+            safe[key] = value  # in the scanner's own units, which can run to millions
         elif key in _LINKS:
             safe[key] = _renamed(value)
     return safe
+
+
+def safe_channels(metadata: Mapping[str, Any]) -> dict[str, Any]:
+    """A recording's `Columns` and their units. A name that is not a known signal's is replaced."""
+    if not isinstance(given := metadata.get("Columns"), list):
+        return {}
+    fields: dict[str, Any] = {"Columns": []}
+    for index, typed in enumerate(map(str, given), 1):
+        is_known = _is_worded(typed, _CHANNELS) or _is_worded(typed[:-1], _CHANNELS)
+        name = typed if is_known else f"column{index}"
+        fields["Columns"].append(name)
+        entry = metadata.get(typed)
+        if isinstance(entry, Mapping) and _is_worded(entry.get("Units"), _WORDS["Units"]):
+            fields[name] = {"Units": entry["Units"]}
+    return fields
 
 
 def _is_numeric(value: object) -> bool:

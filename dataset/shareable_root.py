@@ -3,22 +3,20 @@
 import csv
 import re
 from collections.abc import Collection, Iterable
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
 
-from evensite.dataset.bids import split_name
 from evensite.dataset.defacing import shareable_dir
 from evensite.dataset.description import BIDS_VERSION, generated_by
 from evensite.dataset.files import read_json, write_json, write_text
-from evensite.dataset.shareable import UNKNOWN_KIND, Copier, visible_files
-from evensite.dataset.shareable_tables import Filtered
+from evensite.dataset.shareable import Copier, LeftOut
+from evensite.dataset.shareable_rules import UNKNOWN_KIND, is_companion, refusal, visible_files
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import DataError, ExcludedError
 
-LeftOut = tuple[str, str, str]  # the file, the part of it, and the reason
 _LICENCE = re.compile(r"(?i)(CC0|PDDL|PD|CC[- ]BY([- ](NC|SA|ND))*)([- ]\d\.\d)?")
-_INHERITED = re.compile(r"([a-z]+-[^\W_]+_)*(events\.tsv|dwi\.bval|dwi\.bvec|aslcontext\.tsv)")
 _README = """\
 This is a de-identified copy of a raw MRI dataset, made by Evensite.
 
@@ -37,70 +35,61 @@ def copy_top_level(copier: Copier) -> None:
     root = shareable_dir(copier.out_dir)
     present = {path.name for path in root.glob("sub-*")}
     _describe(copier)
-    for path in sorted(copier.bids_dir.glob("[!.]*")):
-        if path.name == "phenotype" and path.is_dir():
-            for table in visible_files(path):
-                _guarded(copier, table, present)
-        elif not (path.name.startswith("sub-") and path.is_dir()):
-            _guarded(copier, path, present)
+    for entry in sorted(copier.bids_dir.glob("[!.]*")):
+        if not (entry.name.startswith("sub-") and entry.is_dir()):
+            for path in visible_files(entry) if entry.name == "phenotype" else [entry]:
+                with copier.copying(path):
+                    _copy(copier, path, present)
 
 
 def _describe(copier: Copier) -> None:
-    path, root = copier.bids_dir / "dataset_description.json", shareable_dir(copier.out_dir)
-    given = read_json(path) if path.exists() else {}
-    description = {
-        "Name": "De-identified MRI dataset",
-        "BIDSVersion": BIDS_VERSION,
-        "DatasetType": "raw",
-        "GeneratedBy": [generated_by()],
-    }
-    if _LICENCE.fullmatch(str(given.get("License"))):
+    """What the steward has added to the description and the README outlasts a rerun."""
+    path = copier.bids_dir / "dataset_description.json"
+    target, readme = copier.target(path), shareable_dir(copier.out_dir) / "README"
+    given, edited = (read_json(file) if file.exists() else {} for file in (path, target))
+    description: dict[str, object] = {"Name": "De-identified MRI dataset", **edited}
+    description |= {"BIDSVersion": BIDS_VERSION, "DatasetType": "raw"}
+    description["GeneratedBy"] = [generated_by()]
+    is_licensed = _LICENCE.fullmatch(str(given.get("License")))
+    if is_licensed:
         description["License"] = given["License"]
-    copier.written += [
-        write_json(description, root / path.name),
-        write_text(_README, root / "README"),
-    ]
-    if removed := sorted(
-        set(given) - {"BIDSVersion", "DatasetType", *({"License"} & set(description))}
-    ):
-        copier.withhold(path, "It is free text.", "fields " + ", ".join(removed))
+    write_json(description, target)
+    if not any(readme.parent.glob("README*")):
+        write_text(_README, readme)
+    copier.written += [target, *filter(Path.exists, [readme])]
+    if removed := set(given) - {"BIDSVersion", "DatasetType", "License" if is_licensed else ""}:
+        copier.withhold(path, "It is free text.", "fields " + ", ".join(sorted(removed)))
 
 
-def _guarded(copier: Copier, path: Path, present: Collection[str]) -> None:
-    try:
-        if path.name == "participants.tsv":
-            _participants(copier, path, present)
-        elif path.parent.name == "phenotype" and path.suffix == ".tsv":
-            _phenotype(copier, path, present)
-        elif _INHERITED.fullmatch(path.name):
-            copier.companion(path)
-        elif path.suffix != ".json":
-            raise ExcludedError(UNKNOWN_KIND)
-        elif path.name != "dataset_description.json":
-            is_sidecar = split_name(path.name)[1] not in ("participants", "events")
-            merged = is_sidecar and path.parent == copier.bids_dir
-            raise ExcludedError(
-                "Its safe fields are in each scan's own sidecar." if merged else "It is free text."
-            )
-    except ExcludedError as error:
-        copier.withhold(path, str(error))
-    except DataError as error:
-        copier.fail(path, error)
+def _copy(copier: Copier, path: Path, present: Collection[str]) -> None:
+    relative = path.relative_to(copier.bids_dir)
+    if reason := refusal(relative):
+        raise ExcludedError(reason)
+    if relative == Path("participants.tsv"):
+        _participants(copier, path, present)
+    elif relative.parent == Path("phenotype") and path.suffix == ".tsv":
+        _phenotype(copier, path, present)
+    elif is_companion(path) and relative.parent == Path():
+        copier.companion(path)
+    elif path.suffix != ".json":
+        raise ExcludedError(UNKNOWN_KIND)
+    elif relative != Path("dataset_description.json"):
+        raise ExcludedError("Only its allow-listed fields are shared, beside the files they fit.")
 
 
 def _participants(copier: Copier, path: Path, present: Collection[str]) -> None:
     filtered = copier.keyed_table(path, "sub", present)
+    rows = filtered.table.drop_duplicates()
+    repeated = rows["participant_id"][rows.duplicated("participant_id")]
+    if len(repeated) and "session_id" not in rows:
+        raise DataError(f"{path} lists {repeated.iloc[0]} more than once, with other values.")
     everyone = pd.DataFrame({"participant_id": sorted(present)}, dtype="str")
-    table = everyone.merge(filtered.table.drop_duplicates(), how="left")
-    copier.table(path, Filtered(table, filtered.removed))
-    if "age" in table:
-        dictionary = {"age": {"Description": "Age", "Units": copier.age_unit(path)}}
-        copier.written.append(write_json(dictionary, copier.target(path.with_suffix(".json"))))
+    copier.table(path, replace(filtered, table=everyone.merge(rows, how="left")))
 
 
 def _phenotype(copier: Copier, path: Path, present: Collection[str]) -> None:
     filtered = copier.keyed_table(path, "sub", present)
-    if filtered.table.shape[1] == 1 or filtered.table.empty:
+    if set(filtered.table) <= {"participant_id", "session_id"} or filtered.table.empty:
         raise ExcludedError("It has no column that is known to be safe; see --keep-columns.")
     copier.table(path, filtered)
 

@@ -1,27 +1,33 @@
 """The jobs that complete sourcedata/defaced/ around the defaced images."""
 
+import logging
+import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import replace
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 
-from evensite.dataset.bids import IMAGE_EXTENSIONS, Participant, Scan, is_bids_name
+from evensite.dataset.bids import IMAGE_EXTENSIONS, Participant, Scan, Sidecars, is_bids_name
 from evensite.dataset.defacing import shareable_dir
 from evensite.dataset.files import read_json, write_json
 from evensite.dataset.ledger import Ledger, Record
 from evensite.dataset.nifti_copy import copy_clean
-from evensite.dataset.shareable import (
+from evensite.dataset.shareable import Copier, LeftOut
+from evensite.dataset.shareable_root import copy_top_level, update_withheld
+from evensite.dataset.shareable_rules import (
     UNKNOWN_KIND,
-    Copier,
     check_faceless,
     is_echo_planar,
     is_small_file,
     refusal,
     visible_files,
 )
-from evensite.dataset.shareable_root import LeftOut, copy_top_level, update_withheld
+from evensite.methods.errors import DataError
 from evensite.workflows import defacing
 from evensite.workflows.jobs import Context, Job, Outcome
+
+log = logging.getLogger(__name__)
 
 _IMAGE_STEPS = ("deface", "copy")
 
@@ -41,7 +47,8 @@ def plan(
     ]
     folder = context.bids_dir / participant.label
     files = list(visible_files(folder))
-    inherited = {path for scan in participant.scans for path in scan.sidecars}
+    sidecars = _sidecars(context)
+    inherited = {sidecar for path in files for sidecar in sidecars.of(path)}
     small_files = Job(
         "share",
         Scan(folder, Path(participant.label)),
@@ -53,6 +60,12 @@ def plan(
         memory_gb=0.2,
     )
     return [*images, small_files]
+
+
+@lru_cache(maxsize=1)
+def _sidecars(context: Context) -> Sidecars:
+    """One finder for a run, so that the dataset's top level is not listed for each participant."""
+    return Sidecars(context.bids_dir)
 
 
 def _copy_image(out_dir: Path, scan: Scan) -> Outcome:
@@ -95,6 +108,7 @@ def finish(
     ledger, root = Ledger(context.out_dir), shareable_dir(context.out_dir)
     copier = Copier(context.bids_dir, context.out_dir, named_columns)
     with ledger.updating("share"):
+        _withdraw(copier, labels)
         for label in labels:
             _prune(root / label)
         copy_top_level(copier)
@@ -106,6 +120,38 @@ def finish(
         update_withheld(context.out_dir, set(labels), copier.left_out)
         ledger.supersede("dataset", Record("share", "", "", "", "done"), copier.written)
     return copier.left_out, copier.faults
+
+
+def _withdraw(copier: Copier, labels: Sequence[str]) -> None:
+    """Take out the participants and sessions that have left the input, as when consent ends.
+
+    They are moved and not deleted, since the input may only be another part of the study. A job
+    that was given just some of the folders is told apart by the rows of participants.tsv.
+    """
+    root = shareable_dir(copier.out_dir)
+    gone = {path.name for path in root.glob("sub-*")} - {
+        path.name for path in copier.bids_dir.glob("sub-*")
+    }
+    if gone:
+        with suppress(DataError):  # the table is optional, and its faults are reported with it
+            table = copier.keyed_table(copier.bids_dir / "participants.tsv", "sub", gone).table
+            if listed := sorted(set(table["participant_id"])):
+                log.warning(
+                    "%s and %d more have no folder in the input, but stay in the shareable "
+                    "dataset while participants.tsv lists them.",
+                    listed[0],
+                    len(listed) - 1,
+                )
+                gone -= set(listed)
+    sessions = (path.relative_to(root) for label in labels for path in (root / label).glob("ses-*"))
+    for name in [
+        *sorted(gone),
+        *(name for name in sessions if not (copier.bids_dir / name).exists()),
+    ]:
+        target = root.with_name("withdrawn") / name
+        shutil.copytree(root / name, target, copy_function=shutil.move, dirs_exist_ok=True)
+        shutil.rmtree(root / name)
+        log.warning("%s has left the input, so its shareable copy is now in %s.", name, target)
 
 
 def _prune(folder: Path) -> None:

@@ -47,3 +47,17 @@ def test_an_identifier_that_fits_two_participants_is_refused(tmp_path):
 def test_a_participant_listed_twice_with_other_values_is_refused(tmp_path):
     with pytest.raises(DataError, match="line 3, lists sub-001 again"):
         read(tmp_path, "participant_id\tsite\nsub-001\tA\n1\tB\n")
+
+
+def test_a_code_for_missing_is_not_an_age(tmp_path):
+    table = read(tmp_path, "participant_id\tage\n1\t20\n2\t-9999\n3\t999\n").table
+    assert table["age"].fillna(0).tolist() == [20, 0, 0]
+    table = read(tmp_path, "participant_id\tage\n1\t800\n2\t1100\n3\t999\n").table
+    assert table["age"].tolist() == [800, 1100, 999]
+
+
+def test_a_word_in_one_sessions_table_does_not_make_ages_categories(tmp_path):
+    (tmp_path / "sub-003").mkdir()
+    (tmp_path / "sub-003/sub-003_sessions.tsv").write_text("session_id\tage\nses-1\tadult\n")
+    with pytest.raises(DataError, match="age of sub-003 is not a number"):
+        read(tmp_path, "participant_id\tage\n1\t20\n2\t30\n", [*VISITS[:2], ("sub-003", "1")])
