@@ -3,12 +3,16 @@
 import argparse
 from pathlib import Path
 
+from evensite.bids_app.options.execution import count
+
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "folder", type=Path, metavar="OUT", help="gets the dataset in bids/ and the results in out/"
     )
-    parser.add_argument("--nprocs", metavar="N", help="processes to use (default: one per core)")
+    parser.add_argument(
+        "--nprocs", type=count, metavar="N", help="processes to use (default: one per core)"
+    )
 
 
 def run(args: argparse.Namespace) -> int:
@@ -25,7 +29,7 @@ def run(args: argparse.Namespace) -> int:
         flush=True,
     )
     prepare_demo(bids_dir, out_dir)
-    options = ["--nprocs", args.nprocs] if args.nprocs else []
+    options = ["--nprocs", str(args.nprocs)] if args.nprocs else []
     for level in ("participant", "group"):
         print(f"\n$ evensite {bids_dir} {out_dir} {level}", flush=True)
         if status := run_app([str(bids_dir.absolute()), str(out_dir.absolute()), level, *options]):
