@@ -8,7 +8,8 @@ import numpy as np
 from evensite.methods.assets.templates import MNI_TO_HEAD
 from evensite.methods.errors import DataError, ExcludedError
 from evensite.methods.imaging.affine_fit import rotation_of
-from evensite.methods.imaging.face_check import Evidence, Survey, earlier_removal, survey, weigh
+from evensite.methods.imaging.blanks import earlier_removal
+from evensite.methods.imaging.face_check import Evidence, Survey, survey, weigh
 from evensite.methods.imaging.face_region import custom_region, place_region, standard_region
 from evensite.methods.imaging.head_fit import (
     HeadFit,
@@ -113,7 +114,10 @@ def verify(
     )
     if evidence.problem:
         raise ExcludedError(evidence.problem)
-    notes = filter(None, (earlier_removal(head), evidence.note, _orientation_note(fit)))
+    earlier = earlier_removal(image, fit.mni_to_image)
+    notes = filter(
+        None, (earlier and f"The image arrived {earlier}.", evidence.note, _orientation_note(fit))
+    )
     return Defacing(_on_grid(image.with_data(removal), grid), fit, evidence, tuple(notes))
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from niimath import bin as program
+from niimath import bin as program  # type: ignore[import-untyped]
 
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.volume import Volume

@@ -20,7 +20,6 @@ MAX_FACE_LEFT = 1.0  # ml
 MAX_FACE_WRAPPED = 8.0  # ml: more than the tip of a nose
 
 _TISSUE = 0.45  # of the brain's level, on the square-root scale: a fifth of its intensity
-_BLANK = 0.02
 
 
 @dataclass(frozen=True, eq=False)
@@ -109,7 +108,7 @@ def weigh(
     is looked for from its brain. With `eyes` they count as face; without, only what is below does.
     """
     expected = head.distance < 0
-    both, each = np.sum(expected & head.brain), np.sum(expected) + np.sum(head.brain)
+    both, each = int(np.sum(expected & head.brain)), int(expected.sum() + head.brain.sum())
     astray = landmarks.distance[landmarks.brain] > 8
     return Evidence(
         brain_overlap=float(2 * both / max(each, 1)),
@@ -138,7 +137,7 @@ def _count_wrapped(head: Survey, removed: NDArray[np.bool_]) -> int:
     forward = np.linalg.solve(head.image.affine[:3, :3], head.mni_to_image[:3, 1])
     axis = int(np.argmax(abs(forward) * head.image.spacing))
     front, back = (-1, 0) if forward[axis] > 0 else (0, -1)
-    noise = np.percentile(head.relative[::3, ::3, ::3], 15)
+    noise = float(np.percentile(head.relative[::3, ::3, ::3], 15))
     skin = head.relative > max(_TISSUE, 2 * noise)
     cut_face = skin.take(front, axis) & removed.take(front, axis)
     if not (cut_face & skin.take(back, axis)).any():
@@ -146,17 +145,3 @@ def _count_wrapped(head: Survey, removed: NDArray[np.bool_]) -> int:
     parts, _ = ndimage.label(opened(skin & ~removed, 3.5, head.image.spacing))
     islands = np.setdiff1d(parts.take(back, axis)[cut_face], [0, *np.unique(parts[head.brain])])
     return int(np.isin(parts, islands).sum())
-
-
-def earlier_removal(head: Survey) -> str | None:
-    """A sentence on what was blanked out of the image before it came, if anything was."""
-    signal = head.image.data > _BLANK
-    scalp = (head.distance > 10) & (head.distance < 16)
-    if scalp.any() and signal[scalp].mean() < 0.15:
-        return "The image arrived skull-stripped."
-    around = (head.distance > 20) & (head.distance < 80)
-    x, y, z = head.points(around)
-    face = (abs(x) < 40) & (abs(y - 58) < 12) & (abs(z + 85) < 20)
-    if head.millilitres(int(face.sum())) > 10 and signal[around][face].mean() < 0.25:
-        return "The image arrived defaced."
-    return None

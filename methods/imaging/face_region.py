@@ -69,7 +69,8 @@ def custom_region(kept: Volume, mni_to_mask: Affine, ears: bool = False) -> Volu
 
 def place_region(region: Volume, grid: Grid, mni_to_image: Affine) -> Volume:
     """A region on an image's grid, however far the image reaches beyond the model."""
-    return resample(region, grid, np.linalg.inv(mni_to_image), outside=None)
+    image_to_mni = np.linalg.inv(mni_to_image).astype(np.float64)
+    return resample(region, grid, image_to_mni, outside=None)
 
 
 def face_region(grid: Grid, mni_to_image: Affine) -> Volume:

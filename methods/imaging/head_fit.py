@@ -9,7 +9,6 @@ from nibabel.eulerangles import euler2mat
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from evensite.methods.assets.templates import MNI_TO_HEAD
 from evensite.methods.imaging.affine_fit import align, best_mix, detail, sample, strain
 from evensite.methods.imaging.head_model import (
     ADULT_SCALE,
@@ -45,11 +44,6 @@ class HeadFit:
     similarity: float
     inner_similarity: float
     coverage: float
-
-    @property
-    def head_to_image(self) -> Affine:
-        """Maps mm of pydeface's average head to the image's."""
-        return np.asarray(self.mni_to_image @ np.linalg.inv(MNI_TO_HEAD))
 
     @property
     def size(self) -> float:
