@@ -1,6 +1,7 @@
 """Each scan's site and covariates, from participants.tsv and the sessions tables."""
 
 import logging
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Sequence
@@ -20,7 +21,7 @@ Visit = tuple[str, str | None]  # `sub-01`, and the session's label without `ses
 
 # These are categories even when they are coded 1, 2, 3.
 CATEGORIES = ("sex", "gender", "group", "diagnosis", "dx", "dx_group", "site", "scanner")
-_MISSING_CODES = (-9999, -999, -99, 999, 9999)
+_MISSING_CODES = (-9999, -999, -99, 999, 9999, math.inf, -math.inf)
 _ID_HEADINGS = {
     "sub": ("participant_id", "participant", "subject_id", "subject", "sub_id", "id"),
     "ses": ("session_id", "session"),

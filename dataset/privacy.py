@@ -66,7 +66,8 @@ _WORDS = {
     "SliceEncodingDirection": _AXES,
     "Units": "hz rad s ms us t arbitrary au v mv uv µv mm pixel deg percent % ml 100g min",
 }
-_SEPARATORS = re.compile(r"[ _\\/,-]+")
+_SEPARATORS = re.compile(r"[ _\\/,.-]+")
+_QUOTED_NUMBER = re.compile(r"-?\d+(\.\d+)?")
 _LINKS = ("B0FieldIdentifier", "B0FieldSource")
 _CHANNELS = (
     "cardiac respiratory respiration resp pulse puls ppg ppu ecg ekg eda gsr scr emg co2 o2 spo2 "
@@ -98,7 +99,9 @@ def has_date(text: str) -> bool:
 def safe_metadata(metadata: Mapping[str, Any]) -> dict[str, Any]:
     """The acquisition fields of a sidecar that cannot identify anybody."""
     safe = {}
-    for key, value in metadata.items():
+    for key, given in metadata.items():
+        is_quoted = key in _NUMBERS and isinstance(given, str) and _QUOTED_NUMBER.fullmatch(given)
+        value = float(given) if is_quoted else given
         if (key in _NUMBERS and _is_numeric(value)) or _is_worded(value, _WORDS.get(key, "")):
             safe[key] = value
         elif key == "M0Estimate" and isinstance(value, int | float) and not has_date(str(value)):

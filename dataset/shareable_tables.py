@@ -153,7 +153,7 @@ def capped_ages(cells: Cells, unit: str, keep_words: bool) -> Cells:
             safe[cell] = cell if keep_words and is_young and not has_date(cell) else None
         elif 0 <= age <= longest:
             safe[cell] = f"{min(age, cap):.10g}"
-        elif age > 0 and not re.fullmatch(r"9+|7+|8+", f"{age:g}"):
+        elif 0 < age < math.inf and not re.fullmatch(r"9+|7+|8+", f"{age:g}"):
             # Capping ages in months as if they were years would make every child 89.
             raise ExcludedError(
                 f"It holds ages over {_LONGEST_LIFE} years; correct them, or state the column's "

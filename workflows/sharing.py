@@ -145,7 +145,7 @@ def _withdraw(copier: Copier, labels: Sequence[str]) -> None:
                 gone -= set(listed)
     sessions = (path.relative_to(root) for label in labels for path in (root / label).glob("ses-*"))
     for name in [
-        *sorted(gone),
+        *map(Path, sorted(gone)),
         *(name for name in sessions if not (copier.bids_dir / name).exists()),
     ]:
         target = root.with_name("withdrawn") / name

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from evensite.dataset.privacy import has_date
+from evensite.dataset.privacy import has_date, safe_metadata
 from evensite.dataset.shareable_events import safe_events
 from evensite.dataset.shareable_tables import is_age, safe_columns
 from evensite.dataset.sheets import read_sheet
@@ -74,6 +74,11 @@ def test_a_date_is_found_in_any_style(day, style):
 @pytest.mark.parametrize("text", ["12.19310723", "1.5e-10", "2back", "3marker12", "0.5\t0.25"])
 def test_measurements_are_not_dates(text):
     assert not has_date(text)
+
+
+def test_a_quoted_number_is_kept_as_a_number():
+    given = {"RepetitionTime": "2.5", "EchoTime": "19310723", "Manufacturer": "Siemens."}
+    assert safe_metadata(given) == {"RepetitionTime": 2.5, "Manufacturer": "Siemens."}
 
 
 def test_events_timed_by_the_calendar_are_withheld(tmp_path):
