@@ -65,8 +65,8 @@ def arrays():
             report(f"{type(model).__name__} {shape}", ours(model, values, people))
 
     values, people = simulated(2280, 46_971)
-    ours(ComBat(), values, people)
-    cost = ours(ComBat(), values, people)
+    # In a virtual machine, mapping the output's memory takes anything from 0.05 to 1.5 s.
+    cost = min((ours(ComBat(), values, people) for _ in range(4)), key=lambda cost: cost.cpu)
     report(
         f"ComBat {values.shape}, peak {1e6 * cost.peak_mb / values.nbytes:.2f} x the input", cost
     )

@@ -64,6 +64,15 @@ def test_a_factor_of_one_site_is_removed(n_features, n):
     assert after[0].var() / after[1].var() == pytest.approx(1, abs=0.15)
 
 
+def test_randomized_axes_give_what_exact_ones_do(monkeypatch):
+    def draw(random, site, n):
+        return random.normal(size=(n, 300)) + (site == 0) * random.normal(size=(n, 1))
+
+    exact = held_out(draw, 50)[1]
+    monkeypatch.setattr("evensite.methods.harmonize.subspace.LARGEST_EXACT", 100)
+    np.testing.assert_allclose(held_out(draw, 50)[1], exact, atol=0.01)
+
+
 def test_opposite_skews_are_removed_and_order_is_kept():
     def draw(random, site, n):
         rows = random.normal(size=(n, 20))
