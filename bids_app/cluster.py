@@ -17,7 +17,7 @@ from evensite.dataset.files import write_text
 from evensite.methods.errors import EvensiteError, UsageError
 from evensite.workflows import group_level
 from evensite.workflows.jobs import Context
-from evensite.workflows.participant_level import plan
+from evensite.workflows.participant_level import plan, touches_scans
 from evensite.workflows.steps import unfinished
 
 _LARGEST_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
@@ -30,7 +30,10 @@ def write_and_submit(args: argparse.Namespace) -> None:
         raise UsageError(f"There is no image {args.image}.")
     context = Context(args.bids_dir, study.kind, args.out_dir, Path(), args.random_seed)
     stages, settings = levels.stages(args, study), options.group.settings(args)
-    missing = [one for one in study.participants if unfinished(context, plan(context, one, stages))]
+    plans = [(person, plan(context, person, stages)) for person in study.participants]
+    missing = [
+        person for person, jobs in plans if touches_scans(jobs) and unfinished(context, jobs)
+    ]
     if not missing and group_level.is_finished(context, study.participants, settings):
         print("Both levels are finished; there is nothing to submit.")
         return

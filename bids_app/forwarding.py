@@ -65,8 +65,11 @@ def _linked_folders(bids_dir: Path) -> Iterator[Path]:
         if folder == str(bids_dir):
             folders[:] = [name for name in folders if name.startswith(("sub-", "phenotype"))]
         for path in (Path(folder, name) for name in (*folders, *files)):
-            if path.is_symlink() and path.exists() and not path.resolve().is_relative_to(bids_dir):
-                targets.add(path.resolve() if path.is_dir() else path.resolve().parent)
+            # Each step of a chain counts as it is spelled, which may be through a linked folder.
+            while path.is_symlink() and path.exists():
+                path = Path(os.path.normpath(path.parent.resolve() / path.readlink()))
+                if not path.is_relative_to(bids_dir):
+                    targets.add(path if path.is_dir() else path.parent)
     for target in targets:
         if targets.isdisjoint(target.parents):
             yield target

@@ -6,7 +6,7 @@ import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass, field, replace
-from functools import cache
+from functools import cache, lru_cache
 from importlib.metadata import version
 from pathlib import Path
 from typing import Literal
@@ -41,28 +41,35 @@ class Record:
     settings: Mapping[str, object] = field(default_factory=dict)
     outputs: Mapping[str, int] = field(default_factory=dict)  # each with its size in bytes
     dataset: str = ""  # the kind of input that `source` belongs to
+    source_digest: str | None = None
     fingerprint: str = ""
     version: str = field(default_factory=package_version)
 
 
 def fingerprint(files: Iterable[Path], *values: object) -> str:
     """A digest of the files' contents (not their paths or dates), the values and this version."""
-    parts = [package_version(), [_content_digest(path) for path in files], plain(values)]
+    parts = [package_version(), [content_digest(path) for path in files], plain(values)]
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:32]
 
 
-def _content_digest(path: Path) -> str | None:
+def content_digest(path: Path) -> str | None:
+    """None for a file that cannot be read: the step that needs it will name it."""
     try:
-        with path.open("rb") as file:
-            size = path.stat().st_size
-            if path.suffix != ".gz" or size <= 2 * _GZIP_SAMPLE:
-                return hashlib.file_digest(file, "sha256").hexdigest()
-            # A gzip file ends with a checksum of all that it holds, so its ends stand for it.
-            start = file.read(_GZIP_SAMPLE)
-            file.seek(size - _GZIP_SAMPLE)
-            return f"{size}:{hashlib.sha256(start + file.read()).hexdigest()}"
+        status = path.stat()
+        return _digest(path, status.st_size, status.st_ctime_ns)
     except OSError:
-        return None  # the step itself will name the file, if it needs it
+        return None
+
+
+@lru_cache(maxsize=2**16)
+def _digest(path: Path, size: int, changed: int) -> str:
+    with path.open("rb") as file:
+        if path.suffix != ".gz" or size <= 2 * _GZIP_SAMPLE:
+            return hashlib.file_digest(file, "sha256").hexdigest()[:32]
+        # A gzip file ends with a checksum of all that it holds, so its ends stand for it.
+        start = file.read(_GZIP_SAMPLE)
+        file.seek(size - _GZIP_SAMPLE)
+        return hashlib.sha256(start + file.read() + str(size).encode()).hexdigest()[:32]
 
 
 def _is_inside(stored: Path) -> bool:

@@ -18,7 +18,7 @@ from evensite.dataset.defacing import (
 )
 from evensite.dataset.files import write_bytes, write_text
 from evensite.dataset.images import load_anatomical
-from evensite.dataset.ledger import Ledger
+from evensite.dataset.ledger import Ledger, fingerprint
 from evensite.dataset.nifti_copy import copy_clean
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.defacing import Defacing, Reference, find_face
@@ -47,7 +47,10 @@ def plan(context: Context, participant: Participant, settings: DefaceSettings) -
             DEFACE,
             scan,
             partial(_write_defaced, context.out_dir, scan, guide, references, settings),
-            settings={"ears": settings.ears, "custom_mask": settings.mask is not None},
+            settings={
+                "ears": settings.ears,
+                "mask": settings.mask and fingerprint(settings.files)[:8],
+            },
             inputs=settings.files,
             after=(face, *face.after),
         )
@@ -75,6 +78,8 @@ def write_contact_sheet(out_dir: Path) -> Path | None:
         if record.kind == DEFACE:
             scan = Scan(Path(record.source), Path(record.source))
             path, done = picture_path(out_dir, scan), record.status == "done"
+            if done and not defaced_path(out_dir, scan).exists():
+                continue  # its participant was withdrawn
             picture = path.read_bytes() if done and path.exists() else None
             reason = None if done else record.reason or record.status
             entries.append(SheetEntry(scan.name, picture, reason, notes.get(record.source, ())))

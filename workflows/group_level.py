@@ -3,9 +3,10 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, replace
+from pathlib import Path
 
 from evensite.dataset.bids import Participant
-from evensite.dataset.ledger import Ledger, Record, fingerprint
+from evensite.dataset.ledger import Ledger, Record, content_digest, fingerprint
 from evensite.methods.errors import DataError, NothingMatchedError
 from evensite.reports.step_names import step_name
 from evensite.workflows.group_settings import GroupSettings
@@ -25,6 +26,7 @@ def run_group_level(
             f"{context.out_dir} has no participant outputs; run the participant level first."
         )
     check_alike(records)
+    _check_current(context.bids_dir, records)
     wanted = _fingerprint(context, participants, settings, records)
     with ledger.updating(_OWNER):
         if records and ledger.finished(_OWNER, _OWNER, wanted):
@@ -66,6 +68,16 @@ def _fingerprint(
         labels,
         [(record.source, record.fingerprint, record.status) for record in records],
     )
+
+
+def _check_current(bids_dir: Path, records: Sequence[Record]) -> None:
+    """Refuse results of a scan that has since been replaced. One that DataLad dropped is fine."""
+    for record in (record for record in records if record.status == "done"):
+        if content_digest(bids_dir / record.source) not in (None, record.source_digest):
+            raise DataError(
+                f"{bids_dir / record.source} has changed since its step "
+                f"'{step_name(record.kind)}'; run the participant level again."
+            )
 
 
 def check_alike(records: Sequence[Record]) -> None:

@@ -31,6 +31,11 @@ def plan(context: Context, participant: Participant, stages: Sequence[Stage]) ->
     return in_order(job for stage in stages for job in stage(context, participant))
 
 
+def touches_scans(jobs: Sequence[Job]) -> bool:
+    """Sharing plans a job for a participant's folder even when none of its scans was selected."""
+    return any(job.scan.datatype for job in jobs)
+
+
 def run_participants(
     context: Context,
     participants: Sequence[Participant],
@@ -40,7 +45,7 @@ def run_participants(
 ) -> Summary:
     ledger = Ledger(context.out_dir)
     plans = {person.label: plan(context, person, stages) for person in participants}
-    if not any(job.scan.path.suffix for jobs in plans.values() for job in jobs):
+    if not any(map(touches_scans, plans.values())):
         raise NothingMatchedError(
             f"{context.bids_dir} has no scan that matches what was asked for."
         )

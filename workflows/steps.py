@@ -7,7 +7,7 @@ from functools import partial
 from typing import cast
 
 from evensite.dataset.files import plain
-from evensite.dataset.ledger import Ledger, Record, fingerprint
+from evensite.dataset.ledger import Ledger, Record, content_digest, fingerprint
 from evensite.methods.errors import ExcludedError, explain
 from evensite.workflows.jobs import Context, Job
 
@@ -67,9 +67,11 @@ def perform(context: Context, job: Job) -> None:
 
 
 def standing(context: Context, job: Job) -> Record:
-    """How the job last ended. One that never did counts as failed."""
+    """How the job ended with its present inputs and settings. If it never did, it failed."""
     found = Ledger(context.out_dir).read(job.scan.participant, job.name)
-    return found or _blank_record(context, job)
+    if found and (found.status == "failed" or found.fingerprint == _fingerprint(context, job)):
+        return found
+    return _blank_record(context, job)
 
 
 def abandon(context: Context, job: Job, reason: str) -> None:
@@ -90,6 +92,7 @@ def _blank_record(context: Context, job: Job) -> Record:
         "failed",
         "It did not finish.",
         dataset=context.kind,
+        source_digest=content_digest(job.scan.path),
         settings=cast("dict[str, object]", plain(job.settings)),
     )
 
@@ -113,7 +116,6 @@ def _fingerprint(context: Context, job: Job) -> str:
     return fingerprint(
         [job.scan.path, *job.scan.sidecars, *job.inputs],
         job.settings,
-        context.seed,
         job.listing,
         [record and (record.fingerprint, record.status) for record in records],
     )

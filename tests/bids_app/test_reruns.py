@@ -39,6 +39,14 @@ def test_the_group_level_refuses_mixed_settings(run, tmp_path, capsys):
     assert "sub-01 and sub-02 were processed differently" in capsys.readouterr().err
 
 
+def test_the_group_level_refuses_results_of_a_replaced_scan(run, series_dataset, capsys):
+    old, new = (next((series_dataset / label).rglob("*.tsv")) for label in ("sub-03", "sub-04"))
+    old.write_bytes(new.read_bytes())
+    run("group", status=65)
+    assert f"{old} has changed" in capsys.readouterr().err
+    assert run("participant", "group", "--random-seed", "2") == {"sub-03", "group"}
+
+
 def test_a_removed_scan_takes_its_results_with_it(run, series_dataset, tmp_path):
     next((series_dataset / "sub-03").rglob("*.tsv")).unlink()
     run("participant")
