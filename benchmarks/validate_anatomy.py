@@ -98,13 +98,12 @@ def defacing():
         after = pd.DataFrame({head: q.as_measured.values for head, q in results.items()}).T
         assert after[names].isna().equals(before[names].isna())
         missed = [head for head, quality in results.items() if quality.removal != "defaced"]
-        shifts = (after - before)[names].abs() / before[names].std()
+        changes = (after - before)[names].abs()
+        shifts = (changes / before[names].std()).mask(changes == 0, 0)
         table[defacer.__name__], table[f"{defacer.__name__} in"] = (
             shifts.max(),
             shifts.fillna(0).idxmax(),
         )
-        if missed:
-            table[f"{defacer.__name__}, face gone"] = shifts.drop(missed).max()
         print(f"{defacer.__name__}: of {len(heads)}, not found to be defaced: {missed};", end=" ")
         print(f"at most {after.brain_lost_ml.max()} mL of brain reported lost")
     print(pd.DataFrame(table).round(3).to_string())
@@ -135,7 +134,7 @@ def artifacts(head="sub-robex"):
 
     def with_block(side):
         x, y, z = mni_coordinates(head)
-        return np.where(np.max(np.abs([x - 80, y + 105, z - 100]), axis=0) < side / 2, bright, data)
+        return np.where(np.max(np.abs([x - 72, y + 105, z - 85]), axis=0) < side / 2, bright, data)
 
     trials = {
         "noise": (noisy, (0.03, 0.06, 0.12), ("snr_wm", "snrd_wm", "cjv")),
@@ -166,7 +165,7 @@ def erased(heads=("sub-ixi012", "sub-xa30")):
             for plane in (120, 70, 55):
                 keep = kept & (y - 0.8 * z < plane)
                 quality = measure_anatomy(image.with_data(image.data * keep))
-                true = (tissue & ~keep).sum() * np.prod(image.spacing) / 1000
+                true = (tissue & kept & ~keep).sum() * np.prod(image.spacing) / 1000
                 lost = quality.metrics.values["brain_lost_ml"]
                 print(f"{head} {kind}: found {quality.removal}, {lost} mL lost of {true:.1f}")
 

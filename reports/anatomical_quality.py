@@ -65,8 +65,13 @@ def arrival_notes(quality: AnatomicalQuality) -> list[str]:
     notes = []
     if quality.removal:
         lost = quality.metrics.values["brain_lost_ml"]
-        loss = f"About {lost:.0f} mL" if lost >= 1 else "Under 1 mL"
-        notes.append(f"The image arrived {quality.removal}. {loss} of brain was erased with it.")
+        bound = "About" if quality.removal == "defaced" else "At least"
+        loss = (
+            f"{bound} {lost:.0f} mL of brain was erased."
+            if lost >= 1
+            else "No loss of brain was found."
+        )
+        notes.append(f"The image arrived {quality.removal}. {loss}")
     if quality.warnings["zero_background"] and quality.removal != "skull-stripped":
         notes.append("The background was set to zero, so the metrics of the air are n/a.")
     return notes

@@ -24,6 +24,7 @@ class Regions:
     """Masks of one image: all that is measured, and its parts. `air` is free of `artifacts`."""
 
     whole: Mask
+    blank: Mask
     head: Mask
     background: Mask
     air: Mask
@@ -58,12 +59,11 @@ def outer_metrics(
 ) -> Metrics:
     """The metrics that look outside the brain. With no air, `cnr` has no term for it."""
     air = formulas.summary(image[regions.air], step=step)
-    everything = image[regions.whole]
     spoiled = np.count_nonzero(regions.artifacts)
     values = {
         "cnr": formulas.cnr(tissues["wm"], tissues["gm"], air.stdv if air.n else 0.0),
-        "efc": formulas.efc(everything),
-        "wm2max": formulas.wm2max(everything, tissues["wm"]),
+        "efc": formulas.efc(image[regions.whole & ~regions.blank]),
+        "wm2max": formulas.wm2max(image[regions.whole], tissues["wm"]),
         "qi_1": formulas.ratio(float(spoiled), spoiled + air.n),
         "qi_2": qi_2,
         **air.named("bg"),

@@ -91,13 +91,11 @@ def measure_anatomy(
     head = interpolated(head_mask(coarse, fit.brain, pose), image.grid) > 0.5
     blank = blank_voxels(raw)
 
-    usual = _surroundings(raw, head, blank, ~blank, hat_region(image.grid, pose))
+    usual = _surroundings(raw, head, blank, np.ones_like(blank), hat_region(image.grid, pose))
     measured = _standard_metrics(image, fit, brain, usual)
     region = noface_region(image.grid, pose)
-    measured |= _noface_metrics(
-        raw, brain, _surroundings(raw, head, blank, region & ~blank, region)
-    )
-    lost = brain_lost(coarse, fit.transform) if removal else 0.0
+    measured |= _noface_metrics(raw, brain, _surroundings(raw, head, blank, region, region))
+    lost = brain_lost(coarse, fit.transform, removal) if removal else 0.0
     measured |= Metrics({"brain_lost_ml": round(lost, 1)})
 
     reported = measured
@@ -153,7 +151,9 @@ def _surroundings(raw: Floats, head: Mask, blank: Mask, whole: Mask, hat: Mask) 
     if no_air:
         live[:] = False
     artifacts = artifact_mask(raw, live)
-    regions = Regions(whole, whole & head, whole & ~head, live & ~artifacts, artifacts)
+    regions = Regions(
+        whole, blank, whole & head, whole & ~(head | blank), live & ~artifacts, artifacts
+    )
     return _Surroundings(regions, fit_noise(raw[live]), no_air)
 
 
@@ -167,7 +167,8 @@ def _standard_metrics(
         clipped = raw.clip(low, high)
         clipped -= low
         clipped *= 255 / (high - low)
-        return np.rint(clipped, out=clipped)
+        np.rint(clipped, out=clipped)
+        return clipped
 
     values = levels(brain.raw) / brain.bias
     scale = formulas.ratio(WHITE_MATTER, percentile(values[brain.deep_wm], 50))

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from nibabel.affines import apply_affine
 from numpy.typing import NDArray
 from scipy import ndimage
 
@@ -24,17 +25,21 @@ class MniTransform:
     forward: Volume
     inverse: Volume
 
+    @property
+    def _undone(self) -> NDArray[np.float64]:
+        return np.asarray(np.linalg.inv(self.affine))
+
     def to_subject(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Where MNI points (n, 3) lie in the head."""
-        return _moved(self.affine, _displaced(self.forward, points))
+        return np.asarray(apply_affine(self.affine, _displaced(self.forward, points)))
 
     def to_mni(self, points: NDArray[np.float64]) -> NDArray[np.float64]:
         """Where points (n, 3) of the head lie in MNI space."""
-        return _displaced(self.inverse, _moved(np.linalg.inv(self.affine), points))
+        return _displaced(self.inverse, apply_affine(self._undone, points))
 
     def image_in_subject(self, template: Volume, grid: Grid) -> Volume:
         """A 3D or 4D image of MNI space, on a grid of the head."""
-        return warp(template, grid, self.inverse, before=np.linalg.inv(self.affine))
+        return warp(template, grid, self.inverse, before=self._undone)
 
     def image_in_mni(self, image: Volume, grid: Grid) -> Volume:
         """A 3D or 4D image of the head, on a grid of MNI space."""
@@ -73,14 +78,10 @@ class AnatomicalFit:
         return self.brain.with_data(likeliest * self.brain.data)
 
 
-def _moved(affine: NDArray[np.float64], points: NDArray[np.float64]) -> NDArray[np.float64]:
-    return points @ affine[:3, :3].T + affine[:3, 3]
-
-
 def _displaced(field: Volume, points: NDArray[np.float64]) -> NDArray[np.float64]:
-    indices = _moved(np.linalg.inv(field.affine), points).T
+    indices = apply_affine(np.linalg.inv(field.affine), points).T
     shifts = [
         ndimage.map_coordinates(field.data[..., axis], indices, order=1, mode="nearest")
         for axis in range(3)
     ]
-    return points + np.stack(shifts, axis=1)
+    return np.asarray(points + np.stack(shifts, axis=1))

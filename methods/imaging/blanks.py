@@ -4,7 +4,7 @@ from typing import Literal
 
 import numpy as np
 
-from evensite.methods.assets.brain_template import tissue_priors
+from evensite.methods.assets.brain_template import brain_fraction, tissue_priors
 from evensite.methods.imaging.anatomy import MniTransform
 from evensite.methods.imaging.head_model import brain_distance
 from evensite.methods.imaging.morphology import Mask, eroded, opened
@@ -42,12 +42,18 @@ def earlier_removal(coarse: Volume, mni_to_image: Affine) -> Removal | None:
     return "defaced" if is_blank(_FACE, slice(None)) else None
 
 
-def brain_lost(coarse: Volume, transform: MniTransform) -> float:
-    """Millilitres that are blank where the registered template has grey or white matter."""
-    priors = tissue_priors(2.0)
-    expected = priors.data[..., 1] + priors.data[..., 2] > 0.5
-    # The template's last 2 mm are within the error of the registration.
-    expected &= eroded(priors.data @ np.ones(3, np.float32) > 0.5, 2, 2.0)
-    tissue = transform.image_in_subject(priors.with_data(expected), coarse.grid).data
+def brain_lost(coarse: Volume, transform: MniTransform, removal: Removal) -> float:
+    """Millilitres that are blank where the template has brain: of a stripped one, a lower bound."""
+    inside = brain_fraction(2.0)
+    if removal == "skull-stripped":
+        # The warp follows whatever edge is left, so only the affine can tell what is missing,
+        # and only beyond the depth by which whole brains differ in shape.
+        deep = inside.with_data(eroded(inside.data > 0.5, 6, 2.0))
+        expected = resample(deep, coarse.grid, np.asarray(np.linalg.inv(transform.affine)))
+    else:
+        tissue = tissue_priors(2.0).data[..., 1:].sum(axis=-1) > 0.5
+        # The template's last 2 mm are within the error of the registration.
+        tissue &= eroded(inside.data > 0.5, 2, 2.0)
+        expected = transform.image_in_subject(inside.with_data(tissue), coarse.grid)
     erased = opened(coarse.data <= 0, 4, coarse.spacing)
-    return float(tissue[erased].sum() * np.prod(coarse.spacing) / 1000)
+    return float(expected.data[erased].sum() * np.prod(coarse.spacing) / 1000)

@@ -84,4 +84,5 @@ def _most_likely(levels: Doubles, shares: Doubles, count: int) -> list[float]:
     if location >= levels[0]:
         location, scale = levels[0] - np.ptp(levels) / 10, 1.0
     start = [_STARTING_DEGREES, location, scale]
-    return [float(value) for value in optimize.fmin(cost, start, disp=False)]
+    # SciPy's default limit stops part way when the air is nearly normal, at an arbitrary place.
+    return [float(value) for value in optimize.fmin(cost, start, maxfun=10_000, disp=False)]

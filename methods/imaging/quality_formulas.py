@@ -136,7 +136,7 @@ def efc(values: Values) -> float:
     total = energy = weighted_logs = 0.0
     # In pieces that fit the processor's cache, and need no further copies of a whole image.
     for piece in np.array_split(values.ravel(), values.size // 2**17 + 1):
-        x = np.maximum(piece / top, 0)
+        x = np.maximum(np.divide(piece, top), 0)
         total += float(x.sum())
         energy += float(np.square(x).sum())
         weighted_logs += float((x * np.log(x + 1e-30)).sum())

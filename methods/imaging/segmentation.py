@@ -26,7 +26,7 @@ def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Floats:
 
 def affine_priors_in(mask: Mask, grid: Grid, mni_to_image: Affine) -> Floats:
     """As `priors_in`, but as MRIQC has them: from the 1 mm maps, by the affine transform alone."""
-    to_mni = np.linalg.inv(mni_to_image)
+    to_mni = np.asarray(np.linalg.inv(mni_to_image))
     return np.stack([resample(prior, grid, to_mni).data[mask] for prior in fine_priors()])
 
 

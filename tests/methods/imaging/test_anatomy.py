@@ -174,6 +174,10 @@ def test_a_stripped_brain_has_tissue_metrics_and_none_of_the_air():
     assert quality.removal == "skull-stripped"
     assert all("skull-stripped" in quality.metrics.undefined[name] for name in AIR_METRICS)
     assert math.isfinite(quality.metrics.values["cjv"])
+    assert quality.metrics.values["brain_lost_ml"] < 1
+    _, y, z = mni_coordinates(head)
+    cut = head.image.with_data(head.image.data * head.brain.data * (y - 0.8 * z < 55))
+    assert measure_anatomy(cut).metrics.values["brain_lost_ml"] > 8
 
 
 def test_a_zeroed_background_is_not_taken_for_defacing_or_for_perfect_air():

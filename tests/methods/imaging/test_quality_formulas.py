@@ -35,10 +35,17 @@ def mriqc(shared_data):
 def test_formulas_give_mriqcs_values_on_its_own_images(mriqc):
     images, expected = mriqc
     mask = {name[:-5]: data > 0 for name, data in images.items() if name.endswith("_mask")}
-    image, raw, whole = images["corrected_scaled"], images["raw_ras"], ~mask["zero_frame"]
+    image, raw, blank = images["corrected_scaled"], images["raw_ras"], mask["zero_frame"]
     posteriors, priors = images["posterior"].reshape(3, -1), images["prior"].reshape(3, -1)
     tissues = tissue_summaries(image.ravel(), posteriors)
-    regions = Regions(whole, mask["head"], whole & ~mask["head"], mask["air"], mask["artifact"])
+    regions = Regions(
+        np.ones_like(blank),
+        blank,
+        mask["head"],
+        ~(blank | mask["head"]),
+        mask["air"],
+        mask["artifact"],
+    )
     values = {
         **brain_metrics(tissues, posteriors, priors, images["bias_field"][mask["brain"]]).values,
         **outer_metrics(image, regions, tissues, fit_noise(raw[mask["hat"]]).qi_2).values,
