@@ -61,7 +61,7 @@ def test_the_demo_removes_the_site_effect_and_keeps_the_age_effect(demo):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", filter(shown_commands, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", list(filter(shown_commands, PAGES)), ids=lambda page: page.name)
 def test_the_commands_of_a_page_run_in_order(page, demo, command, tmp_path):
     shutil.copytree(demo / "demo", tmp_path / "demo")
     write_tables(tmp_path)
