@@ -10,8 +10,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from evensite.analysis.associations import column_means, correlate, residuals
 from evensite.analysis.cross_validation import FEWEST_TO_DECODE, decode_sites
-from evensite.analysis.demographics import ALPHA
-from evensite.analysis.site_tests import brown_forsythe, fdr, kruskal_wallis
+from evensite.analysis.site_tests import ALPHA, brown_forsythe, fdr, kruskal_wallis
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import Harmonizer
 from evensite.methods.harmonize.empirical_bayes import SiteEffects

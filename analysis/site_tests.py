@@ -12,6 +12,10 @@ from scipy.special import chdtrc, fdtrc
 
 from evensite.methods.harmonize.scans import Floats, Integers, Mask, column_blocks, labels
 
+ALPHA = 0.05
+# Two values are equally far from their median, so their spread would seem to be known exactly.
+FEWEST_FOR_SPREAD = 3
+
 # Each gives a block's statistic, p and effect size as three rows.
 BlockTest = Callable[[Floats, Integers], Floats]
 
@@ -26,8 +30,8 @@ class SiteTest:
     q: Floats
     effect_size: Floats
 
-    def significant(self, alpha: float = 0.05) -> Mask:
-        return self.q < alpha
+    def significant(self) -> Mask:
+        return self.q < ALPHA
 
 
 def kruskal_wallis(values: ArrayLike, sites: ArrayLike) -> SiteTest:
@@ -36,7 +40,10 @@ def kruskal_wallis(values: ArrayLike, sites: ArrayLike) -> SiteTest:
 
 
 def brown_forsythe(values: ArrayLike, sites: ArrayLike) -> SiteTest:
-    """Do sites differ in spread? Levene's F on the distances from each site's median."""
+    """Do sites differ in spread? Levene's F on the distances from each site's median.
+
+    A site with under three values of a feature is left out of that feature's test.
+    """
     return _test(_brown_forsythe, values, sites)
 
 
@@ -71,6 +78,7 @@ def _kruskal_wallis(rows: Floats, site: Integers) -> Floats:
 def _brown_forsythe(rows: Floats, site: Integers) -> Floats:
     for index in range(site.max() + 1):
         own = rows[:, site == index]
+        own[np.count_nonzero(~np.isnan(own), axis=1) < FEWEST_FOR_SPREAD] = np.nan
         rows[:, site == index] = np.abs(own - _medians(own))
     share, n, n_sites = _share_between_sites(rows, site)
     statistic = share / (1 - share) * (n - n_sites) / (n_sites - 1)

@@ -11,11 +11,11 @@ import pandas as pd
 
 from evensite.analysis.group_quality import QualitySummary
 from evensite.analysis.quality_outliers import FEWEST_SCANS, WATCHED
+from evensite.analysis.site_tests import ALPHA
 from evensite.reports.metric_names import describe
 from evensite.reports.page import cell, render, site_colours
 
 MOST_ROWS = 200
-ALPHA = 0.05
 _TITLES = {"T1w": "T1-weighted scans", "T2w": "T2-weighted scans", "bold": "BOLD runs"}
 
 

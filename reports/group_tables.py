@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib import colormaps
 from matplotlib.colors import to_hex
 
-from evensite.analysis.demographics import ALPHA
 from evensite.analysis.group_results import GroupResult
+from evensite.analysis.site_tests import ALPHA
 from evensite.reports.group_words import STAGES, combination, metric_title
 
 

@@ -6,9 +6,9 @@ from typing import Any, Literal
 
 import pandas as pd
 
-from evensite.analysis.demographics import ALPHA
 from evensite.analysis.group_results import GroupResult
 from evensite.analysis.network_effects import SITE_ADJUSTED
+from evensite.analysis.site_tests import ALPHA
 from evensite.methods.connectome.denoising import FEW_DEGREES_OF_FREEDOM
 from evensite.methods.connectome.measures import MEASURES
 from evensite.methods.harmonize.scans import listed
@@ -72,6 +72,11 @@ def _percent(share: float) -> str:
     return f"{share:.1%}" if 0 < share < 0.01 else f"{share:.0%}"
 
 
+def _little_power(result: GroupResult) -> str:
+    small = result.people["site"].value_counts().median() < SMALL_SITE
+    return " Sites this small give the test little power." if small else ""
+
+
 def _obstacles(result: GroupResult) -> Iterator[Finding]:
     left = [session for session in result.sessions if session.obstacle]
     if not left:
@@ -113,10 +118,9 @@ def _edges(result: GroupResult) -> Iterator[Finding]:
     elif was.max() > 0:
         yield Finding("good", "Harmonization removed the site effects on connections.", detail)
     else:
-        small = result.people["site"].value_counts().median() < SMALL_SITE
-        detail = "Sites this small give the test little power. " if small else ""
-        detail += f"After harmonization, {_span(now)} of the connections differ."
-        yield Finding("note", "No single connection differed between sites.", detail)
+        detail = f"After harmonization, {_span(now)} of the connections differ."
+        headline = "No single connection differed between sites."
+        yield Finding("note", headline, detail + _little_power(result))
     if spread.max() > FEW_EDGES:
         detail = f"After harmonization, {_span(spread)} of the connections differ in variance."
         yield Finding("warning", "Sites still differ in spread.", detail)
@@ -142,7 +146,9 @@ def _network_measures(result: GroupResult) -> Iterator[Finding]:
         detail += f" In spread, {spread.sum()} of all {len(spread)} still differ."
     left = tests[tests["differs"] & (tests["stage"] == "harmonized")].sort_values("p_adjusted")
     if left.empty:
-        yield Finding("good", "No network measure differs in level by site afterwards.", detail)
+        caution = _little_power(result)
+        headline = "No network measure differs in level by site afterwards."
+        yield Finding("note" if caution else "good", headline, detail + caution)
         return
     names = [f"{metric_title(str(r.metric))} ({combination(result, r)})" for r in left.itertuples()]
     detail += f" Keep site in your model for: {listed(names, 3)}."

@@ -35,3 +35,10 @@ def test_fdr_agrees_with_scipy_and_skips_nan(p):
     adjusted = fdr([np.nan, *p])
     assert np.isnan(adjusted[0])
     assert adjusted[1:] == pytest.approx(stats.false_discovery_control(p))
+
+
+def test_sites_of_one_or_two_say_nothing_of_spread():
+    values = np.random.default_rng(0).normal(size=23)
+    assert np.isnan(brown_forsythe(values[:8], list("aabbccdd")).p).all()
+    result = brown_forsythe(values, list("a" * 10 + "b" * 10 + "ccd"))
+    assert result.p[0] == pytest.approx(stats.levene(values[:10], values[10:20]).pvalue)
