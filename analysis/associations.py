@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
-from scipy.special import stdtr
+from scipy.special import gammaln, stdtr
 
 from evensite.methods.harmonize.scans import Floats, column_blocks
 
@@ -68,7 +68,10 @@ def spearman(
     if rows.any():
         ranks = pd.DataFrame(np.column_stack([values[rows], variable[rows]])).rank()
         centred = (ranks - ranks.groupby(groups[rows].to_numpy()).transform("mean")).to_numpy()
-        result["rho"], result["p"] = correlate(
-            centred[:, :-1], centred[:, -1], groups[rows].nunique()
-        )
+        sizes = groups[rows].value_counts().to_numpy()
+        rho, p = correlate(centred[:, :-1], centred[:, -1], len(sizes))
+        # Student's t gives p = 0 to a perfect order, which three people fall into a third of the
+        # time. No p is below the chance of that order or its reverse.
+        least = min(2 * np.exp(-gammaln(sizes + 1).sum()), 1)
+        result["rho"], result["p"] = rho, np.maximum(p, least)
     return result

@@ -76,3 +76,13 @@ def test_a_participant_who_moved_has_no_single_site():
     scans = pd.DataFrame({"who": list("aabb"), "site": list("XXXY"), "age": [20.0, 22, 30, 30]})
     people = one_row_per_participant(scans, ["who"])
     assert people["age"].tolist() == [21, 30] and people["site"].isna().tolist() == [False, True]
+
+
+@pytest.mark.parametrize("n", [3, 4, 5])
+def test_a_perfect_order_of_few_has_its_exact_p(n):
+    order = np.arange(float(n))
+    exact = stats.permutation_test(
+        (order,), lambda x: np.corrcoef(x, order)[0, 1], permutation_type="pairings"
+    )
+    found = spearman(pd.DataFrame({"x": order}), pd.Series(-order))
+    assert found.loc["x", ["rho", "p"]].tolist() == pytest.approx([-1, exact.pvalue])
