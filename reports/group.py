@@ -1,22 +1,20 @@
 """The group report: conclusions first, then the evidence."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import matplotlib
 import pandas as pd
 
 from evensite.analysis.group_results import GroupResult, SessionResult
-from evensite.analysis.network_effects import KEYS, PAPER_METRICS
+from evensite.analysis.network_effects import KEYS, PAPER_METRICS, can_correlate
 from evensite.methods.connectome.measures import MEASURES
 from evensite.methods.harmonizer_names import METHOD_DESCRIPTIONS
 from evensite.reports import group_figures as figures
 from evensite.reports.group_tables import check_table, edge_table, heat_map
 from evensite.reports.group_words import combination, conclusions, variable_title
 from evensite.reports.page import figure_uri, render, site_colours
-from evensite.reports.site_plots import STYLE, Colours
+from evensite.reports.site_plots import Colours, styled
 
 MOST_ROWS = 200
 FEWEST_TO_PLOT = 4
@@ -44,8 +42,7 @@ def render_group(
 ) -> str:
     """The page at `group/report.html`. `files` are the other outputs, relative to OUT_DIR."""
     people = exclusions["participant_id"][exclusions["participant_id"] != ""]
-    with matplotlib.rc_context(STYLE), warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
+    with styled():
         connectomes = _connectomes(result) if result else None
     return render(
         "group.html",
@@ -63,7 +60,6 @@ def render_group(
 def _connectomes(result: GroupResult) -> dict[str, object]:
     people = _with_site(result.people)
     colours = site_colours(people["site"].dropna())
-    variable = None if result.associations.empty else result.associations["variable"].iloc[0]
     largest: dict[tuple[str, str, str], SessionResult] = {}
     for session in sorted(result.sessions, key=lambda s: (bool(s.obstacle), -len(s.scans))):
         largest.setdefault((session.task, session.atlas, session.measure), session)
@@ -75,6 +71,7 @@ def _connectomes(result: GroupResult) -> dict[str, object]:
     if len(lead.scans) >= FEWEST_TO_PLOT:
         rows = _rows(result, lead)
         metric = next(name for name in PAPER_METRICS if rows[name].notna().any())
+        variable = _plotted_variable(result, rows)
         key_figure = figure_uri(figures.key_figure(lead, rows, metric, variable, colours), 130)
         demographics_figure = figure_uri(figures.demographics_figure(people, described, colours))
     return {
@@ -93,7 +90,7 @@ def _connectomes(result: GroupResult) -> dict[str, object]:
         "check_table": check_table(result),
         "heat_map": heat_map(result, "paper"),
         "further_heat_map": heat_map(result, "further"),
-        "sections": [_section(result, session, variable, colours) for session in shown],
+        "sections": [_section(result, session, colours) for session in shown],
     }
 
 
@@ -107,13 +104,18 @@ def _rows(result: GroupResult, session: SessionResult) -> pd.DataFrame:
     return rows[(rows[KEYS[:3]] == [session.task, session.atlas, session.measure]).all(axis=1)]
 
 
-def _section(
-    result: GroupResult, session: SessionResult, variable: str | None, colours: Colours
-) -> Section:
+def _plotted_variable(result: GroupResult, rows: pd.DataFrame) -> str | None:
+    """The first variable that varies in `rows`: only patients, say, may have done a task."""
+    return next((name for name in result.variables if can_correlate(rows[name])), None)
+
+
+def _section(result: GroupResult, session: SessionResult, colours: Colours) -> Section:
     units = "Fisher z" if MEASURES[session.measure].is_correlation else "squared coherence"
     edges = priors = measures = None
     if len(session.scans) >= FEWEST_TO_PLOT:
-        measures = figure_uri(figures.measures_figure(_rows(result, session), variable, colours))
+        rows = _rows(result, session)
+        variable = _plotted_variable(result, rows)
+        measures = figure_uri(figures.measures_figure(rows, variable, colours))
         if not session.examples["raw"].empty:
             edges = figure_uri(figures.edges_figure(session, colours))
     if not session.priors.empty:

@@ -3,7 +3,6 @@
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
@@ -11,7 +10,7 @@ from matplotlib.figure import Figure
 from evensite.analysis.table_check import Sample, TableCheck
 from evensite.methods.harmonize import ComBat
 from evensite.reports.page import figure_uri, render, site_colours
-from evensite.reports.site_plots import STYLE, component_dots, grid, site_boxes, site_legend
+from evensite.reports.site_plots import component_dots, grid, site_boxes, site_legend, styled
 
 MOST_FEATURES_LISTED = 300
 CLASSIFIERS = {"linear": "Linear (ridge)", "rbf-svm": "RBF SVM", "extra-trees": "Extra trees"}
@@ -34,7 +33,7 @@ def harmonization_page(
     """Without a model, the page says that there was only one site."""
     if model is None or check is None:
         return render("harmonization.html", summary=summary, check=None)
-    with matplotlib.rc_context(STYLE):
+    with styled():
         picture = figure_uri(_figure(sample, check))
     decoding = check.decoding
     after = decoding if decoding.empty else decoding[decoding["stage"] == "after"]

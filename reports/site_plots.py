@@ -1,8 +1,11 @@
 """Panels that compare sites, for the reports on connectomes and on tables."""
 
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
+import matplotlib
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -10,14 +13,14 @@ from matplotlib.collections import LineCollection, PolyCollection
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from evensite.analysis.demographics import ALPHA
 from evensite.analysis.edge_effects import Components
+from evensite.analysis.site_tests import ALPHA
 
 Colours = Mapping[str, str]
 FEW_VALUES = 12
 WIDTH = 10.4
 INK = "#1c2530"
-STYLE: dict[Any, Any] = {
+_STYLE: dict[Any, Any] = {
     "axes.spines.right": False,
     "axes.spines.top": False,
     "axes.edgecolor": "#8793a1",
@@ -28,6 +31,14 @@ STYLE: dict[Any, Any] = {
     "text.color": INK,
     "text.parse_math": False,  # a site may be called $5
 }
+
+
+@contextmanager
+def styled() -> Iterator[None]:
+    """Figures are to be built and saved inside this."""
+    with matplotlib.rc_context(_STYLE), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph")  # a label in a script that the font lacks
+        yield
 
 
 def grid(n_rows: int, n_columns: int, height: float, share: Any = False) -> tuple[Figure, Any]:

@@ -5,6 +5,8 @@ from dataclasses import dataclass
 from evensite.methods.errors import UsageError
 from evensite.methods.harmonizer_names import METHOD_NAMES
 
+_RESERVED = ("site", "session", "participant_id", "listed")
+
 
 @dataclass(frozen=True)
 class GroupSettings:
@@ -24,10 +26,5 @@ class GroupSettings:
         if not 0 <= self.max_missing < 1:
             raise UsageError(f"--max-missing is a share from 0 to under 1, not {self.max_missing}.")
         variables = {name.lower() for name in (*(self.covariates or ()), *self.correlate_with)}
-        if clash := variables & {
-            "site",
-            "session",
-            "participant_id",
-            str(self.site_column).lower(),
-        }:
+        if clash := variables & {*_RESERVED, str(self.site_column).lower()}:
             raise UsageError(f"{min(clash)} cannot be a covariate or a variable to correlate with.")

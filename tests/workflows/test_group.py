@@ -51,14 +51,14 @@ class Study:
             for session in sessions:
                 self.add_run(row, session)
 
-    def add_run(self, row, session="", run=1, missing=(), regions=REGIONS):
+    def add_run(self, row, session="", run=1, missing=(), regions=REGIONS, task="rest"):
         who, site, age, _ = self.table.iloc[row]
         shift = sorted(set(self.table["site"])).index(site)
         z = 0.2 + 0.15 * shift + self.random.normal(0, 0.08 * (1 + shift), 190)
         z += to_edges(np.outer(IN_DMN, IN_DMN)) * (0.6 - 0.008 * age)
         matrix = to_matrix(np.tanh(z), 1)
         matrix[list(missing)] = matrix[:, list(missing)] = np.nan
-        name = "_".join(filter(None, [who, session and f"ses-{session}", f"task-rest_run-{run}"]))
+        name = "_".join(filter(None, [who, session and f"ses-{session}", f"task-{task}_run-{run}"]))
         path = self.context.bids_dir / who / "func" / f"{name}_atlas-AAL_timeseries.tsv"
         scan = self.scans[who][name] = Scan(path, path.relative_to(self.context.bids_dir))
         facts = RegionSeries(
@@ -299,6 +299,16 @@ def test_a_covariate_may_share_its_name_with_a_column_of_ours(tmp_path, unpainte
     assert found["rho"][found["variable"] == "stage_"].max() < -0.5
 
 
+def test_a_task_that_only_some_did_needs_no_variable_to_vary(tmp_path, unpainted):
+    study = Study(tmp_path)
+    for row in range(0, 16, 2):
+        study.add_run(row, task="nback")
+    study.table["score"] = study.table["age"].where(study.table["sex"] == "M")
+    study.run(correlate_with=("sex", "score"))
+    defined = study.read("network_associations").groupby("task")["rho"].count()
+    assert defined["nback"] == 0 < defined["rest"] and "task nback" in study.page
+
+
 def test_a_reference_site_stays_as_it_is(tmp_path, unpainted):
     study = Study(tmp_path)
     study.run(reference_site="A", covariates=("mean_fd",), correlate_with=("sex",))
@@ -316,6 +326,7 @@ def test_a_reference_site_stays_as_it_is(tmp_path, unpainted):
         ({"correlate_with": ("hand",)}, UsageError, "hand"),
         ({"reference_site": "Z"}, UsageError, "Z is not one of A, B"),
         ({"covariates": ("Site",)}, UsageError, "site cannot"),
+        ({"covariates": ("listed",)}, UsageError, "listed cannot"),
         ({"max_missing": 10}, UsageError, "share"),
     ],
 )
