@@ -6,7 +6,7 @@ from importlib.metadata import metadata
 from pathlib import Path
 from typing import Any
 
-from evensite.bids_app.options.execution import count, seed
+from evensite.bids_app.options.values import count, seed
 from evensite.bids_app.parser import WRITTEN_FOLDERS, app_parser
 
 

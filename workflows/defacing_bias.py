@@ -47,8 +47,8 @@ def _check(settings: BiasSettings, out_dir: Path) -> None:
         raise UsageError("--defaced-iqms, --participants and --metrics go with --iqms.")
     if not 99 <= settings.resamples <= MAX_RESAMPLES:
         raise UsageError(f"--resamples must be from 99 to {MAX_RESAMPLES:,}.")
-    if settings.seed < 0 or not settings.scale[0] < settings.scale[1]:
-        raise UsageError("The seed cannot be negative, and --scale takes the lowest grade first.")
+    if not settings.scale[0] < settings.scale[1]:
+        raise UsageError("--scale takes the lowest grade first.")
     outputs = {(out_dir / f"{name}.tsv").resolve() for name in TABLES}
     for path in (settings.iqms, settings.defaced_iqms, settings.participants, settings.ratings):
         if path and path.resolve() in outputs:

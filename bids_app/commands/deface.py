@@ -5,8 +5,9 @@ import sys
 from pathlib import Path
 
 from evensite.bids_app.options import deface as options
+from evensite.bids_app.options.values import count
 from evensite.bids_app.resources import cores
-from evensite.methods.errors import DataError, UsageError
+from evensite.methods.errors import DataError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -20,7 +21,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="folder for the defaced images, which keep their names, and the contact sheet",
     )
-    add("--nprocs", type=int, metavar="N", help="images to work on at once (default: one per core)")
+    add(
+        "--nprocs",
+        type=count,
+        metavar="N",
+        help="images to work on at once (default: one per core)",
+    )
     add("--force", action="store_true", help="replace other files of the same names in DIR")
     options.add_arguments(parser)
 
@@ -29,8 +35,6 @@ def run(args: argparse.Namespace) -> int:
     from evensite.dataset.defacing import SHEET_NAME
     from evensite.workflows.loose_defacing import deface_files
 
-    if args.nprocs is not None and args.nprocs < 1:
-        raise UsageError(f"--nprocs must be 1 or more, not {args.nprocs}.")
     workers, settings = args.nprocs or cores(), options.settings(args)
     defaced = withheld = 0
     for record in deface_files(

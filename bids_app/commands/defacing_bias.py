@@ -3,12 +3,7 @@
 import argparse
 from pathlib import Path
 
-
-def _role_and_heading(text: str) -> tuple[str, str]:
-    role, _, heading = text.partition("=")
-    if not heading:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form ROLE=HEADING")
-    return role, heading
+from evensite.bids_app.options.values import assignment, seed
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -40,7 +35,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add(
         "--column",
-        type=_role_and_heading,
+        type=assignment,
         action="append",
         default=[],
         metavar="ROLE=HEADING",
@@ -54,7 +49,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         metavar="N",
         help="behind each resampled p (default: 9999)",
     )
-    add("--random-seed", "--seed", type=int, default=1, metavar="N", help="(default: 1)")
+    add("--random-seed", "--seed", type=seed, default=1, metavar="N", help="(default: 1)")
 
 
 def run(args: argparse.Namespace) -> int:

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from evensite.bids_app.options.execution import count
+from evensite.bids_app.options.values import count
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

@@ -3,6 +3,7 @@
 import argparse
 from pathlib import Path
 
+from evensite.bids_app.options.values import assignment, seed
 from evensite.methods.errors import UsageError
 from evensite.methods.harmonizer_names import LONGITUDINAL, METHOD_NAMES
 
@@ -16,13 +17,6 @@ _FITTING_OPTIONS = (
     "features",
     "ignore",
 )
-
-
-def _column_and_value(text: str) -> tuple[str, str]:
-    column, _, value = text.partition("=")
-    if not column or not value:
-        raise argparse.ArgumentTypeError(f"{text!r} is not of the form COLUMN=VALUE")
-    return column, value
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +46,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--reference-site", metavar="SITE", help="bring the other sites to this one")
     add(
         "--fit-on",
-        type=_column_and_value,
+        type=assignment,
         metavar="COLUMN=VALUE",
         help="fit on these rows alone, such as group=control, and apply to all",
     )
@@ -62,7 +56,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     report = parser.add_mutually_exclusive_group().add_argument
     report("--report", type=Path, metavar="FILE", help="(default: the output's name with .html)")
     report("--no-report", action="store_true", help="skip the report and its classifiers")
-    add("--random-seed", "--seed", type=int, default=0, metavar="N", help="for the report's folds")
+    add("--random-seed", "--seed", type=seed, default=0, metavar="N", help="for the report's folds")
 
 
 def _check(args: argparse.Namespace) -> None:
@@ -74,8 +68,6 @@ def _check(args: argparse.Namespace) -> None:
         raise UsageError("--model is fitted already; --fit-on goes with it only under --adapt.")
     if args.method == LONGITUDINAL and not args.participant:
         raise UsageError(f"--method {LONGITUDINAL} needs --participant COLUMN.")
-    if not 0 <= args.random_seed < 2**32:
-        raise UsageError(f"--random-seed must lie between 0 and {2**32 - 1}.")
 
 
 def run(args: argparse.Namespace) -> int:

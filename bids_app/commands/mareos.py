@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from evensite.bids_app import resources
-from evensite.bids_app.options.execution import count, seed
+from evensite.bids_app.options.values import count, seed
 from evensite.methods.errors import DataError, UsageError
 from evensite.methods.harmonizer_names import METHOD_NAMES
 

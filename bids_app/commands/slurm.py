@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from evensite.bids_app.options.execution import count, gigabytes
+from evensite.bids_app.options.values import count, gigabytes
 from evensite.bids_app.parser import add_folders, add_options
 
 

@@ -1,36 +1,15 @@
 """The options that say how to run. Only the seed can change a result."""
 
 import argparse
-import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from evensite.bids_app import resources
+from evensite.bids_app.options.values import count, gigabytes, seed
 from evensite.methods.errors import UsageError
 
 if TYPE_CHECKING:
     from evensite.workflows.runner import Execution
-
-
-def count(text: str) -> int:
-    if not text.isdecimal() or int(text) < 1:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number above 0")
-    return int(text)
-
-
-def seed(text: str) -> int:
-    if not text.isdecimal() or int(text) >= 2**31:
-        raise argparse.ArgumentTypeError(f"{text!r} is not a whole number below 2147483648")
-    return int(text)
-
-
-def gigabytes(text: str) -> float:
-    """`8G` or `8000M`. MRIQC reads a bare number as GB and fMRIPrep as MB, so its size decides."""
-    match = re.fullmatch(r"(?i)(\d+\.?\d*)\s*([MGT]?)i?B?", text)
-    if not match or not float(match[1]):
-        raise argparse.ArgumentTypeError(f"{text!r} is not an amount of memory such as 8G")
-    unit = match[2].upper() or ("M" if float(match[1]) >= 1000 else "G")
-    return float(match[1]) * {"M": 1 / 1024, "G": 1, "T": 1024}[unit]
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
