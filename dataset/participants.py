@@ -38,7 +38,6 @@ class Demographics:
     """
 
     table: pd.DataFrame
-    has_site: bool
     covariates: tuple[str, ...]
 
 
@@ -74,7 +73,7 @@ def read_participants(
         else:
             heading = "site" if name == site_column else name
             table[heading] = pd.Series(tidy_labels(column, name), dtype="str")
-    return Demographics(table, site_column in found, tuple(n for n in names[1:] if n in found))
+    return Demographics(table, tuple(n for n in names[1:] if n in found))
 
 
 def _is_numeric(column: Sequence[object], visits: Sequence[Visit], name: str) -> bool:

@@ -86,12 +86,3 @@ def load_quality(path: Path) -> QualityRecord:
     values = {name: math.nan if value is None else value for name, value in content.items()}
     metrics = Metrics(values, provenance.get("undefined", {}))
     return QualityRecord(path.stem, metrics, bids_meta, provenance)
-
-
-def find_quality(out_dir: Path, suffix: str) -> list[Path]:
-    """The metrics files of every scan with this suffix (`T1w`, `T2w` or `bold`), sorted."""
-    folder = "func" if suffix == "bold" else "anat"
-    paths = out_dir.glob(f"sub-*/**/{folder}/sub-*_{suffix}.json")
-    # Sidecars of other derivatives, such as regional coverage, share the suffix.
-    others = ("_atlas-", "_desc-", "_stat-")
-    return sorted(path for path in paths if not any(key in path.name for key in others))

@@ -12,7 +12,7 @@ from evensite.dataset.anatomy import load_fit
 from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.defacing import load_face_mask
 from evensite.dataset.images import load_anatomical, save_image
-from evensite.dataset.quality import find_quality, load_quality
+from evensite.dataset.quality import load_quality, quality_path
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
 from evensite.methods.imaging.morphology import pasted
@@ -54,7 +54,7 @@ def pictures(page):
 def test_each_contrast_gets_mriqcs_file_and_a_page(study):
     context, scans = study
     for scan in scans:
-        (path,) = find_quality(context.out_dir, scan.suffix)
+        path = quality_path(context.out_dir, scan)
         content = json.loads(path.read_text())
         assert content["bids_meta"] == {"modality": scan.suffix, "subject_id": "01"}
         nulls = {name for name, value in content.items() if value is None}
@@ -71,7 +71,7 @@ def test_stored_fit_is_on_the_scans_grid_and_measures_as_a_fresh_one(study):
     mask = load_anatomical(context.out_dir / "sub-01/anat/sub-01_desc-brain_mask.nii.gz")
     assert np.allclose(mask.affine, image.affine)
     assert np.array_equal(mask.data, pasted(load_fit(context.out_dir, scan).brain, image.grid).data)
-    stored = load_quality(find_quality(context.out_dir, "T1w")[0]).metrics.values
+    stored = load_quality(context.out_dir / "sub-01/anat/sub-01_T1w.json").metrics.values
     assert stored == pytest.approx(measure_anatomy(image).metrics.values, rel=1e-3, nan_ok=True)
 
 

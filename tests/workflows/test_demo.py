@@ -17,11 +17,7 @@ def tiny(monkeypatch):
     monkeypatch.setattr(demo, "STUDY", TINY)
 
 
-def contents(root):
-    return {path.relative_to(root): path.read_bytes() for path in root.rglob("*") if path.is_file()}
-
-
-def test_the_dataset_is_bids_and_repeats_byte_for_byte(tmp_path):
+def test_the_dataset_is_bids_and_repeats_byte_for_byte(tmp_path, contents):
     people = write_dataset(tmp_path / "a", TINY)
     write_dataset(tmp_path / "b", TINY)
     assert contents(tmp_path / "a") == contents(tmp_path / "b")
@@ -34,7 +30,7 @@ def test_the_dataset_is_bids_and_repeats_byte_for_byte(tmp_path):
 
 
 @pytest.mark.parametrize("theirs", ["bids/dataset_description.json", "out/notes.txt", "bids"])
-def test_the_demo_leaves_other_folders_alone(tmp_path, theirs):
+def test_the_demo_leaves_other_folders_alone(tmp_path, theirs, contents):
     (tmp_path / theirs).parent.mkdir(exist_ok=True)
     (tmp_path / theirs).write_text('{"Name": "Our study"}')
     before = contents(tmp_path)
@@ -43,7 +39,7 @@ def test_the_demo_leaves_other_folders_alone(tmp_path, theirs):
     assert contents(tmp_path) == before
 
 
-def test_a_second_demo_keeps_the_dataset_as_the_user_left_it(tmp_path):
+def test_a_second_demo_keeps_the_dataset_as_the_user_left_it(tmp_path, contents):
     demo.prepare_demo(tmp_path / "bids", tmp_path / "out")
     (tmp_path / "bids/participants.tsv").write_text("edited")
     before = contents(tmp_path)
