@@ -37,6 +37,7 @@ _CONDITIONS = {
     **dict.fromkeys(("1", "true", "yes", "defaced"), 1),
 }
 _CONDITION_ENTITY = re.compile(r"_[a-z]+-(intact|nondefaced|original|defaced)(?=_|\.|$)", re.I)
+_CONTRAST = re.compile(r"_(T1w|T2w|PDw|FLAIR|bold)(?=_|\.|$)")
 _BIDS_NAME = re.compile(r"(?:.*[/\\])?sub-([^\W_]+)((?:_[a-z]+-[^\W_]+)*)(?:_\w+)?(?:\..*)?")
 
 
@@ -123,6 +124,14 @@ def _scans(table: _Table) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["participant", "scan"])
 
 
+def _with_contrast(scans: "pd.Series[str]", names: Sequence[str | None]) -> list[str]:
+    """A rating of a T2w is not a second rating of the T1w."""
+    contrasts = [found[1] if (found := _CONTRAST.search(name or "")) else "" for name in names]
+    if len(set(contrasts) - {""}) < 2:
+        return scans.tolist()
+    return ["_".join(filter(None, parts)) for parts in zip(scans, contrasts, strict=True)]
+
+
 def _participants(typed: "pd.Series[str]") -> "pd.Series[str]":
     """`sub-007`, `007` and `7` are one participant, unless every name is in BIDS's exact form."""
     if typed.str.startswith("sub-").all():
@@ -150,7 +159,7 @@ def _conditions(table: _Table) -> list[int]:
 def _metric_rows(table: _Table, defaced: int | None, metrics: Sequence[str]) -> pd.DataFrame:
     sheet = table.sheet
     rows = _scans(table)
-    rows["site"] = table.text("site") if table.heading("site") else "all"
+    rows["site"] = sites if any(sites := table.text("site")) else "all"
     rows["defaced"] = _conditions(table) if defaced is None else defaced
     values = {}
     for name in metrics:
@@ -222,6 +231,7 @@ def read_rating_rows(
     """The columns participant, scan, rater, defaced, rating (NaN if missing) and item."""
     table = _open(path, columns or {})
     rows = _scans(table)
+    rows["scan"] = _with_contrast(rows["scan"], table.text("name"))
     rows["participant"] = _participants(rows["participant"])
     rows["rater"] = tidy_labels(table.filled("rater"))
     rows["defaced"] = _conditions(table)
