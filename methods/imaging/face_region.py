@@ -71,9 +71,3 @@ def place_region(region: Volume, grid: Grid, mni_to_image: Affine) -> Volume:
     """A region on an image's grid, however far the image reaches beyond the model."""
     image_to_mni = np.linalg.inv(mni_to_image).astype(np.float64)
     return resample(region, grid, image_to_mni, outside=None)
-
-
-def face_region(grid: Grid, mni_to_image: Affine) -> Volume:
-    """True where an image that was fitted by `mni_to_image` has, or had, its face."""
-    region = place_region(standard_region(), grid, mni_to_image)
-    return region.with_data(region.data > 0.5)

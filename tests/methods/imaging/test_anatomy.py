@@ -14,7 +14,7 @@ from evensite.methods.errors import DataError
 from evensite.methods.imaging.anatomical_metrics import AIR_METRICS
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
 from evensite.methods.imaging.anatomy_fit import fit_anatomy
-from evensite.methods.imaging.face_region import face_region
+from evensite.methods.imaging.face_region import place_region, standard_region
 from evensite.methods.imaging.morphology import pasted
 from evensite.methods.imaging.separable import interpolated
 from evensite.methods.imaging.volume import Volume
@@ -147,7 +147,7 @@ def test_a_planted_artifact_raises_qi_1():
 
 def test_defacing_is_noticed_and_moves_no_noface_metric():
     head, _ = case()
-    face = face_region(head.image.grid, head.mni_to_world).data
+    face = place_region(standard_region(), head.image.grid, head.mni_to_world).data > 0.5
     before, after = measured(), measure_anatomy(head.image.with_data(head.image.data * ~face))
     assert after.removal == "defaced"
     assert after.metrics.values["brain_lost_ml"] < 1
