@@ -1,6 +1,7 @@
 """The page of one T1w or T2w scan: pictures to rate it by, checks of its fit, and its metrics."""
 
 import numpy as np
+from nibabel.affines import from_matvec
 
 from evensite.methods.assets.brain_template import brain_fraction, fine_priors
 from evensite.methods.imaging.anatomical_quality import AnatomicalQuality
@@ -82,7 +83,9 @@ def _brain_pictures(image: Volume, fit: AnatomicalFit, window: Window) -> dict[s
     sagittal = slice_view(image, "sagittal", 9, around=fit.brain, columns=3, pixel=0.6)
     # The stages that follow see the head through this transform, so it is what must be checked.
     _, _, template_wm = fine_priors()
-    registered = fit.transform.image_in_mni(image, template_wm.grid)
+    # A frame of zeros keeps the last slice from being smeared over what is out of view.
+    framed = Volume(np.pad(image.data, 1), image.affine @ from_matvec(np.eye(3), -np.ones(3)))
+    registered = fit.transform.image_in_mni(framed, template_wm.grid)
     template_brain = resample(brain_fraction(2.0), template_wm.grid)
     template = [(template_wm, BLUE), (template_brain, RED)]
     return {
