@@ -14,7 +14,7 @@ from evensite.methods.imaging.head_model import (
     ADULT_SCALE,
     BRAIN_CENTRE,
     head_pattern,
-    inner_points,
+    pattern_depth,
 )
 from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.volume import Affine, Volume
@@ -27,6 +27,8 @@ SIZES = (0.58, 1.3)  # of an adult's: from a newborn's head to beyond the larges
 
 _COARSE, _FINE = 10.0, 4.0  # mm of MNI space
 _CONVINCING = 0.75  # a similarity that no wrong pose has come near
+_DEPTHS = (14.0, 20.0)  # mm under the brain's surface
+_LEAST_DETAIL = 0.3  # in the core, of that in the whole head: a PDw has 0.5 and a ball under 0.15
 _BALL_RADIUS = 85.0  # mm: the largest ball in an adult's head, as `_largest_ball` measures it
 _USUAL_PITCH = 12  # degrees by which the chin is higher in a scanner than in MNI space
 
@@ -84,15 +86,30 @@ def scale_of(transform: Affine) -> float:
 def working_copy(volume: Volume) -> Volume:
     """The image at 2 mm with axes near RAS, on a square-root scale from 0 (air) to 1."""
     coarse = downsample(volume, 2).canonical()
-    low, high = np.percentile(coarse.data[::2, ::2, ::2], [1, 99.5])
+    low, high = _intensity_range(coarse.data[::2, ::2, ::2])
     scaled = ((coarse.data - low) / (high - low or 1)).clip(0, 1)
     return coarse.with_data(np.ascontiguousarray(np.sqrt(scaled), dtype=np.float32))
+
+
+def _intensity_range(values: NDArray[np.float32]) -> tuple[float, float]:
+    """The levels of air and of the brightest tissue.
+
+    Padding that is far darker than the air is passed over. A stripped brain has no air inside its
+    padding, so only a flat floor counts as air.
+    """
+    low, high = np.percentile(values, [1, 99.5])
+    inside = values[ndimage.binary_erosion(values > low + 1e-3 * (high - low))]
+    if inside.size:
+        air, fifth = np.percentile(inside, [1, 20])
+        if air - low > 0.1 * (high - low) and fifth - air < 0.05 * (high - air):
+            return float(air), float(high)
+    return float(low), float(high)
 
 
 def prepare_model() -> None:
     """Build the cached model now, so that threads do not each build their own."""
     head_pattern(_COARSE)
-    inner_points(_FINE)
+    pattern_depth(_FINE)
 
 
 def fit_head(volume: Volume) -> HeadFit:
@@ -138,9 +155,22 @@ def refine(image: Volume, mni_to_image: Affine, steps: int = 25) -> HeadFit:
     fine = detail(image, _FINE * scale_of(mni_to_image))
     fit = align(pattern, fine, mni_to_image, steps=steps, stiffness=0.5)
     values = sample(pattern, fine, fit.transform)
-    inner = inner_points(_FINE) & ~np.isnan(values)
-    _, inner_similarity = best_mix(pattern.channels[inner], values[inner])
-    return HeadFit(fit.transform, fit.similarity, inner_similarity, fit.coverage)
+    return HeadFit(fit.transform, fit.similarity, _inner_similarity(values), fit.coverage)
+
+
+def _inner_similarity(values: NDArray[np.float32]) -> float:
+    """The match deep in the brain, from an image's detail at the points of the fine pattern.
+
+    The blur of a smooth object's outline reaches far inside it, and correlates with the model's
+    however faint it is. So the match is discounted where there is hardly any detail to match.
+    """
+    channels, seen = head_pattern(_FINE).channels, ~np.isnan(values)
+    inner, core = (seen & (pattern_depth(_FINE) > depth) for depth in _DEPTHS)
+    if not core.any():
+        return 0.0
+    similarity = min(best_mix(channels[points], values[points])[1] for points in (inner, core))
+    detail_share = float(values[core].std() / (values[seen].std() + 1e-9))
+    return similarity * min(1.0, detail_share / _LEAST_DETAIL)
 
 
 def _searches(image: Volume) -> Iterator[list[Affine]]:

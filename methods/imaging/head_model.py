@@ -67,6 +67,6 @@ def head_pattern(millimetres: float) -> Pattern:
 
 
 @cache
-def inner_points(millimetres: float) -> NDArray[np.bool_]:
-    """Which points of `head_pattern` lie so deep in the brain that its outline is out of reach."""
-    return sample(head_pattern(millimetres), brain_distance(), np.eye(4)) < -14
+def pattern_depth(millimetres: float) -> NDArray[np.float32]:
+    """How deep in the brain each point of `head_pattern` lies, in mm of MNI space."""
+    return -sample(head_pattern(millimetres), brain_distance(), np.eye(4))
