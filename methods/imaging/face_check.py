@@ -1,6 +1,7 @@
 """Evidence on a defacing, read from the image: is the brain whole, and is any face left?"""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -20,6 +21,8 @@ MAX_FACE_LEFT = 1.0  # ml
 MAX_FACE_WRAPPED = 8.0  # ml: more than the tip of a nose
 
 _TISSUE = 0.45  # of the brain's level, on the square-root scale: a fifth of its intensity
+_SEAMLESS = 0.7  # the correlation of two planes that are neighbours in the head
+_FACE_DEPTHS = (50.0, 100.0)  # y in MNI mm, from the cheeks to the tip of the nose
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,14 +80,14 @@ class Evidence:
         if self.face_left > MAX_FACE_LEFT:
             return f"the mask would leave {self.face_left:.0f} ml of the face"
         if self.face_wrapped > MAX_FACE_WRAPPED:
-            return f"{self.face_wrapped:.0f} ml of the face has wrapped round to behind the head"
+            return f"{self.face_wrapped:.0f} ml of the face has wrapped round to the opposite edge"
         return None
 
     @property
     def note(self) -> str | None:
         if self.face_wrapped < 0.5:
             return None
-        return "The tip of the nose seems to have wrapped round to behind the head, where it stays."
+        return "A little of the face seems to have wrapped round to the opposite edge, and stays."
 
 
 def survey(image: Volume, mni_to_image: Affine) -> Survey:
@@ -133,15 +136,55 @@ def _count_face(head: Survey, kept: NDArray[np.bool_], landmarks: Survey, eyes: 
 
 
 def _count_wrapped(head: Survey, removed: NDArray[np.bool_]) -> int:
-    """Kept voxels of islands at one edge that continue a face which the opposite edge cuts off."""
-    forward = np.linalg.solve(head.image.affine[:3, :3], head.mni_to_image[:3, 1])
-    axis = int(np.argmax(abs(forward) * head.image.spacing))
-    front, back = (-1, 0) if forward[axis] > 0 else (0, -1)
+    """Kept voxels at one edge that continue a face which the opposite edge cuts off."""
     noise = float(np.percentile(head.relative[::3, ::3, ::3], 15))
     skin = head.relative > max(_TISSUE, 2 * noise)
-    cut_face = skin.take(front, axis) & removed.take(front, axis)
-    if not (cut_face & skin.take(back, axis)).any():
-        return 0
+    front, below = _edge_towards(head, (0, 1, 0)), _edge_towards(head, (0, 0, -1))
+    behind = _islands(head, skin, removed, *front) | _continuation(head, skin, removed, *front)
+    return int(np.sum(behind | _continuation(head, skin, removed, *below)))
+
+
+def _edge_towards(head: Survey, direction: tuple[int, int, int]) -> tuple[int, int]:
+    """The image's axis that is nearest to a direction in MNI space, and its sign along it."""
+    voxels = np.linalg.solve(head.image.affine[:3, :3], head.mni_to_image[:3, :3] @ direction)
+    axis = int(np.argmax(abs(voxels) * head.image.spacing))
+    return axis, int(np.sign(voxels[axis]))
+
+
+def _islands(
+    head: Survey, skin: NDArray[np.bool_], removed: NDArray[np.bool_], axis: int, sign: int
+) -> NDArray[np.bool_]:
+    """Whatever lies apart from the head, opposite to where an edge cuts the face."""
+    cut, opposite = (-1, 0) if sign > 0 else (0, -1)
+    cut_face = skin.take(cut, axis) & removed.take(cut, axis)
+    if not (cut_face & skin.take(opposite, axis)).any():
+        return np.zeros_like(skin)
     parts, _ = ndimage.label(opened(skin & ~removed, 3.5, head.image.spacing))
-    islands = np.setdiff1d(parts.take(back, axis)[cut_face], [0, *np.unique(parts[head.brain])])
-    return int(np.isin(parts, islands).sum())
+    islands = np.setdiff1d(parts.take(opposite, axis)[cut_face], [0, *np.unique(parts[head.brain])])
+    return np.isin(parts, islands)
+
+
+def _continuation(
+    head: Survey, skin: NDArray[np.bool_], removed: NDArray[np.bool_], axis: int, sign: int
+) -> NDArray[np.bool_]:
+    """The front of the face, followed across an edge, whether or not it then touches the head."""
+
+    def planes(data: NDArray[Any]) -> NDArray[Any]:
+        """A view whose last plane cuts the face, which would go on in the first."""
+        return np.moveaxis(data, axis, 0)[::sign]
+
+    found = np.zeros_like(skin)
+    cut_face = planes(skin)[-1] & planes(removed)[-1]
+    # A tight field of view has tissue at both edges too, but only a wrap makes them look alike.
+    around = ndimage.binary_dilation(cut_face, iterations=4) & planes(removed)[-1]
+    first, last = planes(head.image.data)[0][around], planes(head.image.data)[-1][around]
+    if not cut_face.any() or not np.ptp(first) * np.ptp(last):
+        return found
+    if np.corrcoef(first, last)[0, 1] < _SEAMLESS:
+        return found
+    planes(found)[:] = np.logical_and.accumulate(planes(skin) & cut_face)
+    found &= ~removed
+    to_mni = np.linalg.inv(head.mni_to_image) @ head.image.affine
+    y = head.points(found)[1] + sign * skin.shape[axis] * to_mni[1, axis]
+    found[found.copy()] = (y > _FACE_DEPTHS[0]) & (y < _FACE_DEPTHS[1])
+    return found
