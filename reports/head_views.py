@@ -7,7 +7,10 @@ from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from evensite.methods.imaging.brain_flood import relative_intensity
+from evensite.methods.imaging.face_region import place_region
 from evensite.methods.imaging.head_fit import working_copy
+from evensite.methods.imaging.head_model import brain_distance
 from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
@@ -17,14 +20,14 @@ _VIEW = Grid(
     np.array([[2.2, 0, 0, -104.5], [0, 2.2, 0, -128], [0, 0, 2.2, -165], [0, 0, 0, 1]]),
 )
 _THROUGH_EYE = 62  # the sagittal slice at x = 32 mm
-_SKIN = 0.4  # on the working copy's square-root scale
+_SKIN = 0.45  # of the brain's level, on the working copy's square-root scale
 
 
 def head_picture(image: Volume, removed: Volume, mni_to_image: Affine) -> bytes:
     """A JPEG of an image once the voxels of `removed` are gone; in the slice, they are tinted."""
     defaced = working_copy(image.with_data(np.where(removed.data, image.data.min(), image.data)))
     head = resample(defaced, _VIEW, mni_to_image).data
-    smooth = ndimage.gaussian_filter(head, 0.6)
+    smooth = ndimage.gaussian_filter(_evened(head), 0.6)
     front = _surface(smooth[::-1, ::-1].transpose(0, 2, 1))
     side = _surface(smooth[::-1].transpose(1, 2, 0))
     grey = np.concatenate([front, side, head[_THROUGH_EYE] ** 1.5])
@@ -34,6 +37,12 @@ def head_picture(image: Volume, removed: Volume, mni_to_image: Affine) -> bytes:
     picture = Image.fromarray(np.rot90(pixels).clip(0, 255).astype(np.uint8))
     picture.save(buffer, "JPEG", quality=88)
     return buffer.getvalue()
+
+
+def _evened(head: NDArray[np.float32]) -> NDArray[np.float32]:
+    """The head over the brain's level nearby, or a face far from the coil would not be drawn."""
+    brain = place_region(brain_distance(), _VIEW, np.eye(4)).data < 0
+    return relative_intensity(Volume(head, _VIEW.affine), brain & (head > 0)).data
 
 
 def _slice_of(mask: Volume, mni_to_image: Affine) -> NDArray[np.bool_]:

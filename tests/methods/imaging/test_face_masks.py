@@ -1,3 +1,4 @@
+import io
 from dataclasses import replace
 
 import numpy as np
@@ -6,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from nibabel.affines import apply_affine
 from nibabel.eulerangles import euler2mat
+from PIL import Image
 from scipy import ndimage
 
 from evensite.dataset.images import load_anatomical
@@ -22,6 +24,7 @@ from evensite.methods.imaging.head_fit import fit_head, refine, working_copy
 from evensite.methods.imaging.morphology import bounding_box, cropped, dilated
 from evensite.methods.imaging.volume import Volume
 from evensite.methods.simulate.head import HeadSettings, simulate_head
+from evensite.reports.head_views import head_picture
 
 LANDMARKS = np.array([[0, 70, -40], [0, -100, 0], [70, -20, 0], [0, -20, 75]])
 EYES, EARS = [[32, 62, -39], [-32, 62, -39]], [[90, -25, -45], [-90, -25, -45]]
@@ -135,6 +138,46 @@ def test_a_face_that_wrapped_round_is_withheld(head):
         find_face(Volume(data, head.image.affine), standard_recipe())
 
 
+def test_a_face_that_wrapped_onto_the_back_of_the_head_is_withheld(head):
+    front = bounding_box(head.face.data)[1].stop - 12
+    back = bounding_box(head.brain.data)[1].start - 10
+    data = head.image.data[:, max(back, 0) : front].copy()
+    data[:, :12] += head.image.data[:, front : front + 12]
+    with pytest.raises(ExcludedError, match="wrapped round"):
+        find_face(Volume(data, head.image.affine), standard_recipe())
+
+
+def test_a_mouth_that_wrapped_round_to_above_the_head_is_withheld(head):
+    bottom = bounding_box(head.face.data)[2].start + 16
+    data = np.roll(np.pad(head.image.data, [(0, 0), (0, 0), (0, 4)]), -bottom, axis=2)
+    with pytest.raises(ExcludedError, match="wrapped round"):
+        find_face(Volume(data, head.image.affine), standard_recipe())
+
+
+def test_a_tight_field_of_view_is_no_wrap(head):
+    tight = cropped(head.image, bounding_box(head.brain.data, 2))
+    assert find_face(tight, standard_recipe()).notes == ()
+
+
+def test_padding_far_darker_than_the_air_changes_nothing(head, result):
+    data = np.pad(head.image.data, 12, constant_values=-5 * head.image.data.max())
+    image = Volume(data, head.image.affine @ rigid(shift=(-12, -12, -12)))
+    found = find_face(image, standard_recipe())
+    assert apart(found.fit.mni_to_image, result.fit.mni_to_image) < 1
+    assert_defaced(found.mask, np.pad(head.brain.data, 12), np.pad(head.face.data, 12))
+
+
+def test_the_picture_would_show_a_kept_face_that_is_far_from_the_coil(head):
+    nothing = head.image.with_data(np.zeros_like(head.face.data))
+    shading = np.exp(np.linspace(1.5, -1.5, nothing.data.shape[1]))[:, None]
+
+    def profile(data):
+        picture = head_picture(head.image.with_data(data), nothing, head.mni_to_world)
+        return np.asarray(Image.open(io.BytesIO(picture)).convert("L"))[:, 96:204] > 20
+
+    assert profile(head.image.data * shading).sum() > 0.95 * profile(head.image.data).sum()
+
+
 @pytest.mark.parametrize("steps", [0, 25])
 @pytest.mark.parametrize(
     "error", [rigid(shift=(45, 0, 0)), rigid((180, 0, 0), (0, -40, 0)), rigid((0, 0, 90))]
@@ -173,6 +216,19 @@ def test_what_is_not_a_head_is_withheld(kind):
     }[kind]
     with pytest.raises(ExcludedError, match="no head"):
         find_face(Volume(data, np.diag([4.0, 4, 4, 1])), standard_recipe())
+
+
+@pytest.mark.parametrize("kind", ["solid", "shaded", "layered"])
+def test_a_smooth_phantom_of_a_brains_size_is_withheld(kind):
+    offsets = np.moveaxis(np.indices((56, 56, 56)), 0, -1) - 27.5
+    radius = np.linalg.norm(offsets / [18, 22, 16], axis=-1)
+    inside = {
+        "solid": 1.0,
+        "shaded": 1.3 - 0.6 * radius**2,
+        "layered": 0.6 + 0.4 * (radius < 0.82) - 0.7 * (radius < 0.25),
+    }[kind]
+    with pytest.raises(ExcludedError, match="no head"):
+        find_face(Volume(inside * (radius < 1), np.diag([4.0, 4, 4, 1])), standard_recipe())
 
 
 @pytest.mark.parametrize("factors", [(0.5, 0.5, 0.5), (2, 2, 2), (1, 1.6, 1), (1e3, 1e3, 1e3)])
