@@ -21,6 +21,10 @@ from evensite.methods.imaging.volume import Volume
 LEAST_AGREEMENT = 0.3
 LARGEST_REFINEMENT_MM = 3.0
 
+_CONVINCING = 0.45  # an agreement that no wrong brain has come near
+_WHOLE_VIEW = 0.85  # of the brain
+_LEAD_OVER_MIRROR = 1.25
+
 
 @dataclass(frozen=True)
 class _Target:
@@ -68,7 +72,9 @@ class Placement:
 
 def register_to_head(mean: Volume, fit: AnatomicalFit) -> Placement:
     """Match tissue maps rigidly, then refine by the white matter's boundary if that holds up."""
-    pose, (*_, detail) = _search(mean, fit.tissues, _HEAD)
+    pose, views = _search(mean, fit.tissues, _HEAD)
+    _require_own_folds(views, pose)
+    detail = views[-1]
     refined = fit_boundary(mean, white_matter_boundary(fit.wm), pose)
     moved = distance(pose, refined, detail.points)
     agreement = detail.agreement(refined)
@@ -91,14 +97,34 @@ def register_to_template(mean: Volume) -> Placement:
     agreement = detail.agreement(pose)
     # A brain stored back to front or upside down still passes for one, but its mirror image wins.
     for axis in (1, 2):
-        mirror = np.eye(4)
-        mirror[axis, [axis, 3]] = -1, 2 * detail.points[:, axis].mean()
-        if detail.agreement(_fit(views, pose @ mirror, AFFINE)) > agreement:
+        if _mirrored_agreement(views, pose, axis, AFFINE) > agreement:
             raise ExcludedError(
                 "Registration to the template failed: the run's mirror image fits it better. "
                 "Check the orientation in its header."
             )
     return Placement(tissues, None, pose, "template", agreement)
+
+
+def _require_own_folds(views: Sequence[Match], pose: Doubles) -> None:
+    """A part of a wrong brain can match by chance, but then its mirror image does about as well."""
+    detail = views[-1]
+    agreement = detail.agreement(pose)
+    if agreement >= _CONVINCING or detail.image.sees(detail.points, pose).mean() > _WHOLE_VIEW:
+        return
+    mirrored = _mirrored_agreement(views, pose, 0, RIGID)
+    if agreement < _LEAD_OVER_MIRROR * mirrored:
+        raise ExcludedError(
+            "Registration to the T1w failed: the run covers part of the brain and agrees with its "
+            f"tissue maps at r = {agreement:.2f}, and with their mirror image at {mirrored:.2f}. "
+            "Check that the run shows this participant's brain, with left and right in place."
+        )
+
+
+def _mirrored_agreement(views: Sequence[Match], pose: Doubles, axis: int, freedom: int) -> float:
+    """The agreement that is reached with the tissue maps reversed along an axis."""
+    mirror = np.eye(4)
+    mirror[axis, [axis, 3]] = -1, 2 * views[-1].points[:, axis].mean()
+    return views[-1].agreement(_fit(views, pose @ mirror, freedom))
 
 
 def _search(

@@ -27,6 +27,7 @@ from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomy import AnatomicalFit, MniTransform
 from evensite.methods.imaging.bold_registration import register_to_head, register_to_template
 from evensite.methods.imaging.boundary import fit_boundary, white_matter_boundary
+from evensite.methods.imaging.morphology import cropped
 from evensite.methods.imaging.motion import PARAMETERS, rigid_matrix
 from evensite.methods.imaging.pose_search import distance
 from evensite.methods.imaging.volume import Volume
@@ -303,3 +304,10 @@ def test_a_real_participant(tmp_path, shared_data):
     starts = [np.eye(4), *(rigid_matrix(10 * row) for row in np.eye(6)[:3])]
     poses = [fit_boundary(first, boundary, start) for start in starts]
     assert max(distance(poses[0], pose, boundary.points) for pose in poses) < 0.5
+
+    # With left and right swapped, the top of this brain reaches the least agreement by chance.
+    mean = first.with_data(np.mean(list(run.volumes(4, 12)), axis=0))
+    top, fit = cropped(mean, np.s_[0:64, 0:64, 22:34]), load_fit(tmp_path, head)
+    assert distance(register_to_head(top, fit).pose, poses[0], boundary.points) < 2
+    with pytest.raises(ExcludedError, match="mirror image"):
+        register_to_head(top.with_data(top.data[::-1]), fit)
