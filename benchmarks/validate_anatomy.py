@@ -1,6 +1,6 @@
 """The accuracy of the anatomical fit and of the T1w quality metrics, on real heads.
 
-python benchmarks/validate_anatomy.py [masks] [mriqc] [defacing] [artifacts] [erased]
+python benchmarks/validate_anatomy.py [masks] [mriqc] [rim] [defacing] [artifacts] [erased]
 """
 
 import sys
@@ -73,8 +73,27 @@ def mriqc():
         varied = len(both) > 2 and both.nunique().min() > 1
         rank = f"{both.round(5).corr('spearman').a.b:.2f}" if varied else "n/a"
         print(f"| `{name}` | {len(both)} | {difference:.1%} | {rank} |")
-    others = theirs.index != "sub-xa30_T1w"
-    print("cnr without sub-xa30:", round(ours.cnr[others].corr(theirs.cnr[others], "spearman"), 2))
+    for name in ("cjv", "cnr", "efc", "fwhm_avg", "snr_gm", "snr_wm"):
+        ranks = [ours[name].drop(head).corr(theirs[name], "spearman") for head in theirs.index]
+        gaps = ours[name] / theirs[name] - 1
+        worst = gaps.abs().idxmax()
+        print(f"{name}: {min(ranks):.2f} to {max(ranks):.2f} without one head;", end=" ")
+        print(f"furthest in {worst}, {gaps[worst]:+.0%}")
+    contrast = theirs.summary_wm_median - theirs.summary_gm_median
+    airless = contrast / np.hypot(theirs.summary_wm_stdv, theirs.summary_gm_stdv)
+    print(f"The air lowers MRIQC's cnr by at most {(1 - theirs.cnr / airless).max():.1%}")
+
+
+def rim():
+    """In MRIQC's own images: the brain's edge, where the prior allows grey matter but no CSF."""
+    names = ("brain_mask", "corrected_scaled", "posterior_gm", "prior_csf", "prior_gm", "prior_wm")
+    brain, image, weights, csf, gm, wm = (
+        load_anatomical(DATA / f"mriqc/intermediates/{name}.nii.gz").data for name in names
+    )
+    edge = (brain > 0) & (csf == 0) & (gm > 0) & (gm + wm < 0.5)
+    squares = weights * (image - np.average(image, weights=weights)) ** 2
+    print(f"{weights[edge].sum() / weights.sum():.0%} of grey matter's weight,", end=" ")
+    print(f"{squares[edge].sum() / squares.sum():.0%} of its variance")
 
 
 def by_evensite(image):
@@ -171,7 +190,7 @@ def erased(heads=("sub-ixi012", "sub-xa30")):
 
 
 if __name__ == "__main__":
-    checks = {check.__name__: check for check in (masks, mriqc, artifacts, erased, defacing)}
+    checks = {check.__name__: check for check in (masks, mriqc, rim, artifacts, erased, defacing)}
     for name in sys.argv[1:] or checks:
         print(f"\n{name}", flush=True)
         checks[name]()

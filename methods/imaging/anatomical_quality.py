@@ -62,7 +62,6 @@ class _Brain:
     raw: Floats
     bias: Floats
     priors: Floats
-    posteriors: Floats
     deep_wm: Mask
 
 
@@ -136,8 +135,7 @@ def _brain(image: Volume, fit: AnatomicalFit) -> _Brain:
     raw, bias = pasted(image, grid).data[mask], interpolated(fit.bias, grid)[mask]
     priors = affine_priors_in(mask, grid, fit.transform.affine)
     wm = fit.wm.data[mask] * priors[2]
-    posteriors = soft_posteriors(raw / bias, priors)
-    return _Brain(fit.brain.with_data(mask), raw, bias, priors, posteriors, wm >= 0.95 * wm.max())
+    return _Brain(fit.brain.with_data(mask), raw, bias, priors, wm >= 0.95 * wm.max())
 
 
 def _surroundings(raw: Floats, head: Mask, blank: Mask, whole: Mask, hat: Mask) -> _Surroundings:
@@ -174,10 +172,11 @@ def _standard_metrics(
     scale = formulas.ratio(WHITE_MATTER, percentile(values[brain.deep_wm], 50))
     corrected = levels(image.data)
     corrected /= interpolated(fit.bias.with_data(fit.bias.data / scale), image.grid)
-    tissues = tissue_summaries(values * scale, brain.posteriors)
+    posteriors = soft_posteriors(values, brain.priors)
+    tissues = tissue_summaries(values * scale, posteriors)
     widths = formulas.fwhm(pasted(image, brain.mask.grid).data, brain.mask.data)
     return (
-        brain_metrics(tissues, brain.posteriors, brain.priors, brain.bias)
+        brain_metrics(tissues, posteriors, brain.priors, brain.bias)
         | _outer(corrected, around, tissues, 1.0)
         | Metrics.explained(widths, "Neighbouring voxels are not correlated.")
         | Metrics(formulas.geometry(image.grid.shape, image.spacing))
@@ -192,7 +191,7 @@ def _noface_metrics(raw: Floats, brain: _Brain, around: _Surroundings) -> Metric
     scaled = raw * np.float32(
         formulas.ratio(WHITE_MATTER, percentile(brain.raw[brain.deep_wm], 50))
     )
-    tissues = tissue_summaries(values, brain.posteriors, _FINE_STEP)
+    tissues = tissue_summaries(values, soft_posteriors(values, brain.priors), _FINE_STEP)
     metrics = _outer(scaled, around, tissues, _FINE_STEP)
     return Metrics(
         {f"{name}_noface": value for name, value in metrics.values.items()},

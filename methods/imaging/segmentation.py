@@ -4,9 +4,9 @@ import numpy as np
 
 from evensite.methods.assets.brain_template import fine_priors, tissue_priors
 from evensite.methods.imaging.anatomy import MniTransform
+from evensite.methods.imaging.gaussian_sampling import gaussian_samples
 from evensite.methods.imaging.morphology import Mask
 from evensite.methods.imaging.quality_formulas import percentile
-from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.separable import Floats, interpolated
 from evensite.methods.imaging.volume import Affine, Grid, Volume
 
@@ -25,9 +25,14 @@ def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Floats:
 
 
 def affine_priors_in(mask: Mask, grid: Grid, mni_to_image: Affine) -> Floats:
-    """As `priors_in`, but as MRIQC has them: from the 1 mm maps, by the affine transform alone."""
-    to_mni = np.asarray(np.linalg.inv(mni_to_image))
-    return np.stack([resample(prior, grid, to_mni).data[mask] for prior in fine_priors()])
+    """As `priors_in`, but as MRIQC has them: from the 1 mm maps, by the affine transform alone.
+
+    The interpolator matters. A prior of exactly 0 all but forbids its tissue in `soft_posteriors`,
+    so how far each map spreads decides how much dark CSF counts as grey matter.
+    """
+    priors = fine_priors()
+    to_voxels = np.linalg.inv(mni_to_image @ priors[0].affine) @ grid.affine
+    return gaussian_samples(np.stack([prior.data for prior in priors]), mask, to_voxels)
 
 
 def segment(values: Floats, priors: Floats) -> Floats:
@@ -53,20 +58,31 @@ def soft_posteriors(values: Floats, priors: Floats) -> Floats:
     """The broad tissue weights under MRIQC's statistics: Atropos's model as MRIQC sets it.
 
     That is five updates of the classes that the priors' own labels give, with the posterior
-    proportional to prior^0.1 x likelihood^0.9. Its very weak Markov field is left out.
+    proportional to prior^0.1 x likelihood^0.9, and each prior weighted by its class's share of the
+    brain. Its very weak Markov field is left out.
     """
     values = values.clip(0, percentile(values, 99.98))
     total = priors.sum(axis=0)
     shares = priors / np.maximum(total, 1e-20)
     shares[0, total == 0] = 1
-    log_priors = np.log(np.maximum(shares, 1e-10)) / 9
     every = max(1, values.size // _SAMPLE)
-    sample, weights = values[::every], shares[:, ::every]
-    weights = weights * (weights == weights.max(axis=0))
+    sample, sampled = values[::every], np.ascontiguousarray(shares[:, ::every])
+    weights = sampled * (sampled == sampled.max(axis=0))
+    sizes = np.ones((3, 1), np.float32)
     for _ in range(6):
         means, variances = _moments(sample, weights)
-        weights = _posteriors(sample, means, variances, log_priors[:, ::every].copy(), 0.9)
-    return _posteriors(values, means, variances, log_priors, 0.9)
+        weights = _posteriors(sample, means, variances, _weak_log_priors(sampled * sizes), 0.9)
+        sizes = weights.mean(axis=1, keepdims=True)
+    shares *= sizes
+    return _posteriors(values, means, variances, _weak_log_priors(shares), 0.9)
+
+
+def _weak_log_priors(shares: Floats) -> Floats:
+    """Normalized, and scaled so that a power of 0.9 leaves 0.1. In the memory of `shares`."""
+    shares /= shares.sum(axis=0)
+    np.log(shares.clip(1e-10, out=shares), out=shares)
+    shares /= 9
+    return shares
 
 
 def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:

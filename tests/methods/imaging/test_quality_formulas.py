@@ -63,7 +63,7 @@ def test_soft_posteriors_are_near_those_of_atropos(mriqc):
     images, _ = mriqc
     brain = images["brain_mask"] > 0
     ours = soft_posteriors(images["corrected_scaled"][brain], images["prior"][:, brain])
-    assert np.abs(ours - images["posterior"][:, brain]).mean() < 0.02
+    assert np.abs(ours - images["posterior"][:, brain]).mean() < 0.013
 
 
 def test_blank_frame_is_mriqcs(mriqc):
