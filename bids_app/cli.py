@@ -1,6 +1,7 @@
 """The `evensite` command: choosing the subcommand, and turning faults into one sentence."""
 
 import argparse
+import gc
 import importlib
 import logging
 import signal
@@ -20,6 +21,8 @@ class _Stopped(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
+    # Imports make many objects that live to the end, and the collector would keep scanning them.
+    gc.set_threshold(50_000)
     return guarded(lambda: _dispatch(words))
 
 

@@ -89,7 +89,8 @@ def _share(args: argparse.Namespace, context: Context, study: Study) -> list[str
     print(f"Shareable dataset: {shareable_dir(context.out_dir)}")
     print(f"Files withheld from it: {withheld}; see {withheld_path(context.out_dir)}")
     # One job of a large array leaves the sheet of everybody to the group level.
-    if len(Ledger(context.out_dir).participants()) <= len(labels) + _OTHERS_ON_SHEET:
+    few = len(Ledger(context.out_dir).participants()) <= len(labels) + _OTHERS_ON_SHEET
+    if few and "group" not in args.levels:
         _contact_sheet(context)
     return faults
 

@@ -85,7 +85,10 @@ def _check_claims(header: Nifti1Header, path: Path) -> None:
         raise DataError(f"{path} holds colours or complex numbers, not plain intensities.")
     header.get_slope_inter()
     room = path.stat().st_size * (_MAX_DEFLATE_RATIO if path.suffix == ".gz" else 1)
-    if not header["vox_offset"] + math.prod(shape) * header.get_data_dtype().itemsize <= room:
+    if (
+        not float(header["vox_offset"]) + math.prod(shape) * header.get_data_dtype().itemsize
+        <= room
+    ):
         raise DataError(f"{path} is truncated: it is too small for its {size} voxels.")
 
 

@@ -6,12 +6,14 @@ from pathlib import PurePosixPath
 
 from evensite.dataset.ledger import Record
 from evensite.reports.page import data_uri, render
-from evensite.reports.step_names import step_name
+from evensite.reports.step_names import step_name, step_order
 
 
 def render_participant(label: str, records: Sequence[Record], pictures: Mapping[str, bytes]) -> str:
     """`pictures` are the registration checks, as PNG, by their path in the records."""
-    ordered = sorted(records, key=lambda record: (record.source == label, record.source))
+    ordered = sorted(
+        records, key=lambda one: (one.source == label, one.source, step_order(one.kind))
+    )
     scans = [
         (PurePosixPath(source).name if source != label else "Other files", list(steps))
         for source, steps in groupby(ordered, key=lambda record: record.source)
