@@ -62,6 +62,7 @@ class _Brain:
     raw: Floats
     bias: Floats
     priors: Floats
+    fitted: Floats
     deep_wm: Mask
 
 
@@ -134,8 +135,9 @@ def _brain(image: Volume, fit: AnatomicalFit) -> _Brain:
     mask = dilated(fit.brain.data, max(_CSF_MARGIN_MM, grid.spacing.min()), grid.spacing)
     raw, bias = pasted(image, grid).data[mask], interpolated(fit.bias, grid)[mask]
     priors = affine_priors_in(mask, grid, fit.transform.affine)
-    wm = fit.wm.data[mask] * priors[2]
-    return _Brain(fit.brain.with_data(mask), raw, bias, priors, wm >= 0.95 * wm.max())
+    fitted = np.stack([tissue.data[mask] for tissue in (fit.csf, fit.gm, fit.wm)])
+    wm = fitted[2] * priors[2]
+    return _Brain(fit.brain.with_data(mask), raw, bias, priors, fitted, wm >= 0.95 * wm.max())
 
 
 def _surroundings(raw: Floats, head: Mask, blank: Mask, whole: Mask, hat: Mask) -> _Surroundings:
@@ -185,13 +187,14 @@ def _standard_metrics(
 
 def _noface_metrics(raw: Floats, brain: _Brain, around: _Surroundings) -> Metrics:
     """On the acquired intensities, as the clipping limits move with the face. Only the tissues'
-    statistics are bias-corrected: outside the brain, the field is an extrapolation."""
+    statistics are bias-corrected: outside the brain, the field is an extrapolation. They are
+    weighted by the fit's maps, as MRIQC's posteriors move with the least change of pose."""
     values = brain.raw / brain.bias
     values *= formulas.ratio(WHITE_MATTER, percentile(values[brain.deep_wm], 50))
     scaled = raw * np.float32(
         formulas.ratio(WHITE_MATTER, percentile(brain.raw[brain.deep_wm], 50))
     )
-    tissues = tissue_summaries(values, soft_posteriors(values, brain.priors), _FINE_STEP)
+    tissues = tissue_summaries(values, brain.fitted, _FINE_STEP)
     metrics = _outer(scaled, around, tissues, _FINE_STEP)
     return Metrics(
         {f"{name}_noface": value for name, value in metrics.values.items()},
