@@ -11,6 +11,7 @@ from pathlib import Path
 from threadpoolctl import threadpool_limits
 
 DATA = Path(os.environ.get("EVENSITE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data"))
+MRIQC = os.environ.get("EVENSITE_MRIQC")  # where peers/mriqc/setup.sh, beside DATA, installed it
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
 

@@ -1,9 +1,4 @@
-"""The whole command on one T1w, with defacing, metrics and page, against MRIQC's T1w workflow.
-
-    python benchmarks/speed_anatomy.py [MRIQC_PREFIX]
-
-MRIQC_PREFIX is where `peers/mriqc/setup.sh`, beside the test data, installed the peer.
-"""
+"""The whole command on one T1w of 2, 1 and 0.5 mm, with defacing, metrics and page."""
 
 import shutil
 import sys
@@ -37,12 +32,9 @@ def at_half_a_millimetre(folder):
 
 if __name__ == "__main__":
     with tempfile.TemporaryDirectory() as name:
-        folder, peer = Path(name), None
+        folder = Path(name)
         ours(HEADS, "xa30", folder / "first")  # compiles the kernels, once per installation
-        if sys.argv[1:]:
-            script = DATA.parent / "peers/mriqc/run.sh"
-            peer = command([script, sys.argv[1], HEADS, folder / "mriqc", "trio"])
         report("T1w, 2 mm, 96 x 128 x 128", ours(HEADS, "xa30", folder / "small"))
-        report("T1w, 1 mm, 176 x 256 x 256", ours(HEADS, "trio", folder / "usual"), peer, "MRIQC")
+        report("T1w, 1 mm, 176 x 256 x 256", ours(HEADS, "trio", folder / "usual"))
         large = at_half_a_millimetre(folder / "bids")
         report("T1w, 0.5 mm, 352 x 512 x 512", ours(large, "01", folder / "large"))

@@ -1,19 +1,17 @@
 """The BIDS-App command as a whole: start-up, a participant, two cores, reruns and large studies.
 
-Set EVENSITE_MRIQC to the command that runs MRIQC on `BIDS_DIR OUT_DIR LABEL` to time it in the same
-run, and EVENSITE_TEST_IMAGE to time the container.
+With EVENSITE_MRIQC set, MRIQC is timed in the same run; with EVENSITE_TEST_IMAGE, the container.
 """
 
 import gzip
 import os
-import shlex
 import shutil
 import tempfile
 from pathlib import Path
 
 import nibabel as nib
 import numpy as np
-from measure import DATA, command, report
+from measure import DATA, MRIQC, command, report
 
 HEADS = (DATA / "heads").resolve()
 ONE = ("--nprocs", "1")
@@ -31,8 +29,10 @@ def one_participant(scratch):
     words = ["participant", "--participant-label", "trio", *ONE]
     command(["evensite", HEADS, scratch / "warm", *words, "--participant-label", "decnef01"])
     ours, peer = command(["evensite", HEADS, scratch / "t1w", *words]), None
-    if mriqc := os.environ.get("EVENSITE_MRIQC"):
-        peer = command([*shlex.split(mriqc), HEADS, scratch / "mriqc", "trio"])
+    if MRIQC:
+        peer = command(
+            [DATA.parent / "peers/mriqc/run.sh", MRIQC, HEADS, scratch / "mriqc", "trio"]
+        )
     report("A 1 mm T1w, every stage and report", ours, peer, "MRIQC")
     if image := os.environ.get("EVENSITE_TEST_IMAGE"):
         cost = command(["evensite-docker", "--image", image, HEADS, scratch / "docker", *words])

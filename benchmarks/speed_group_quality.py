@@ -1,18 +1,17 @@
 """The group tables and quality report, for ABIDE's T1w metrics and for 5,000 scans drawn from them.
 
-    python benchmarks/speed_group_quality.py [MRIQC_PYTHON]
+    python benchmarks/speed_group_quality.py
 
-MRIQC's group table and page are timed on the same files, imports aside for both.
+With EVENSITE_MRIQC set, its group table and page are timed on the same files, imports aside.
 """
 
 import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import DATA, Cost, call, report
+from measure import DATA, MRIQC, Cost, call, report
 
 from evensite.dataset import group_quality
 from evensite.dataset.bids import Participant, Scan
@@ -58,4 +57,4 @@ def measure(count, python):
 
 if __name__ == "__main__":
     for count in (1101, 5000):
-        measure(count, sys.argv[1] if sys.argv[1:] else None)
+        measure(count, MRIQC and Path(MRIQC, "venv/bin/python"))
