@@ -12,8 +12,11 @@ _CGROUPS = Path("/sys/fs/cgroup")
 
 
 def limit_threads(count: int) -> None:
-    """Set each numerical library's threads. It must come before NumPy is imported."""
+    """Set each numerical library's threads, whether it is loaded already or later."""
+    from threadpoolctl import threadpool_limits
+
     os.environ.update(dict.fromkeys(_THREAD_VARIABLES, str(count)))
+    threadpool_limits(count)
 
 
 def cores() -> int:

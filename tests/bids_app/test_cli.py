@@ -110,5 +110,15 @@ def test_resources_are_the_jobs_and_not_the_hosts(monkeypatch):
     assert (resources.cores(), resources.memory_gb()) == (1, 0.5)
 
 
+def test_threads_are_limited_in_a_library_that_is_loaded_already():
+    script = (
+        "import os, sys; os.environ['OPENBLAS_NUM_THREADS'] = '2'\n"
+        "import numpy, threadpoolctl; from evensite.bids_app import resources\n"
+        "resources.limit_threads(1)\n"
+        "sys.exit(any(pool['num_threads'] > 1 for pool in threadpoolctl.threadpool_info()))"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
 def test_the_boutiques_descriptor_is_current():
     assert json.loads((ROOT / "boutiques.json").read_text()) == descriptor(), "make boutiques.json"
