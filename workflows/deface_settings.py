@@ -5,6 +5,7 @@ from functools import cache
 from pathlib import Path
 
 from evensite.dataset.images import load_anatomical
+from evensite.dataset.ledger import fingerprint
 from evensite.methods.errors import DataError, UsageError
 from evensite.methods.imaging.defacing import Recipe, custom_recipe, standard_recipe
 from evensite.methods.imaging.volume import Volume
@@ -25,6 +26,11 @@ class DefaceSettings:
     @property
     def files(self) -> tuple[Path, ...]:
         return tuple(path for path in (self.template, self.mask) if path)
+
+    @property
+    def recorded(self) -> dict[str, object]:
+        """The settings as a job records them. A user's mask counts by its content, not its path."""
+        return {"ears": self.ears, "mask": self.mask and fingerprint(self.files)[:8]}
 
 
 @cache

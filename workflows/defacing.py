@@ -18,7 +18,7 @@ from evensite.dataset.defacing import (
 )
 from evensite.dataset.files import write_bytes, write_text
 from evensite.dataset.images import load_anatomical
-from evensite.dataset.ledger import Ledger, fingerprint
+from evensite.dataset.ledger import Ledger
 from evensite.dataset.nifti_copy import copy_clean
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.defacing import Defacing, Reference, find_face
@@ -47,10 +47,7 @@ def plan(context: Context, participant: Participant, settings: DefaceSettings) -
             DEFACE,
             scan,
             partial(_write_defaced, context.out_dir, scan, guide, references, settings),
-            settings={
-                "ears": settings.ears,
-                "mask": settings.mask and fingerprint(settings.files)[:8],
-            },
+            settings=settings.recorded,
             inputs=settings.files,
             after=(face, *face.after),
         )

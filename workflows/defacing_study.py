@@ -14,7 +14,7 @@ from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.bold import is_magnitude
 from evensite.dataset.defacing_study import save_study_metrics, write_private_page
 from evensite.dataset.images import load_anatomical
-from evensite.dataset.ledger import Ledger, fingerprint
+from evensite.dataset.ledger import Ledger
 from evensite.dataset.rating_pages import CONDITIONS, study_page_path
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
@@ -37,11 +37,7 @@ class StudySettings:
 
 def plan(context: Context, participant: Participant, settings: StudySettings) -> list[Job]:
     defacing, pages = settings.defacing, settings.pages
-    job = partial(
-        Job,
-        settings={"ears": defacing.ears, "mask": defacing.mask and fingerprint(defacing.files)[:8]},
-        inputs=defacing.files,
-    )
+    job = partial(Job, settings=defacing.recorded, inputs=defacing.files)
     jobs = []
     for scan in filter(is_magnitude, participant.select("T1w")):
         for condition in CONDITIONS:
