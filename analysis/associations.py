@@ -5,7 +5,8 @@ import pandas as pd
 from numpy.typing import ArrayLike
 from scipy.special import gammaln, stdtr
 
-from evensite.methods.harmonize.scans import Floats, column_blocks
+from evensite.methods.arrays import Floats
+from evensite.methods.harmonize.scans import column_blocks
 
 
 def column_means(values: Floats) -> Floats:

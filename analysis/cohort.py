@@ -8,9 +8,9 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
+from evensite.methods.arrays import Mask
 from evensite.methods.harmonize.base import FEWEST_SCANS
 from evensite.methods.harmonize.design import fit_design
-from evensite.methods.harmonize.scans import Mask
 
 # Against the median scan, so that a study whose every scan is a slab keeps them all.
 LEAST_SHARE_OF_REGIONS = 0.8

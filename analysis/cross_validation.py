@@ -20,22 +20,23 @@ from sklearn.metrics.pairwise import rbf_kernel
 from sklearn.model_selection import StratifiedGroupKFold, StratifiedKFold
 from sklearn.svm import SVC
 
+from evensite.methods.arrays import Floats, Indices
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import HarmonizationWarning, Harmonizer
 from evensite.methods.harmonize.base import FEWEST_SCANS
 from evensite.methods.harmonize.design import Smooth, covariate_frame, fit_design
-from evensite.methods.harmonize.scans import Floats, Integers, Scans, labels
+from evensite.methods.harmonize.scans import Scans, labels
 from evensite.methods.harmonize.standardization import covariate_effects
 
-Split = tuple[Integers, Integers]
+Split = tuple[Indices, Indices]
 
 
 @dataclass(frozen=True)
 class Fold:
     """Row numbers of the two parts, and their features as harmonized by the training part."""
 
-    train: Integers
-    test: Integers
+    train: Indices
+    test: Indices
     train_features: Floats
     test_features: Floats
 
@@ -88,14 +89,14 @@ def harmonized_folds(
     names = labels(sites, len(values), "sites")
     covariates = None if covariates is None else _declared(covariates)
 
-    def metadata(rows: Integers) -> dict[str, Any]:
+    def metadata(rows: Indices) -> dict[str, Any]:
         own = None if covariates is None else covariates.iloc[rows]
         given = {"sites": names[rows], "covariates": own}
         if participants is not None and isinstance(harmonizer, Harmonizer):
             given["participants"] = np.asarray(participants)[rows]
         return given
 
-    def applied(model: Any, rows: Integers) -> Floats:
+    def applied(model: Any, rows: Indices) -> Floats:
         result = np.asarray(model.transform(values[rows], **metadata(rows)), dtype=float)
         if result.shape != (expected := (len(rows), values.shape[1])):
             raise DataError(f"The harmonizer returned shape {result.shape} for {expected}.")
@@ -136,19 +137,19 @@ def _less_covariates(
     )
 
 
-def _linear(fold: Fold, site: Integers, seed: int) -> Any:
+def _linear(fold: Fold, site: Indices, seed: int) -> Any:
     model = RidgeClassifier(alpha=fold.train_features.shape[1], class_weight="balanced")
     return model.fit(fold.train_features, site).predict(fold.test_features)
 
 
-def _svm(fold: Fold, site: Integers, seed: int) -> Any:
+def _svm(fold: Fold, site: Indices, seed: int) -> Any:
     # libsvm's own kernel is many times slower than a matrix product on wide tables.
     train, test = fold.train_features, fold.test_features
     model = SVC(kernel="precomputed", class_weight="balanced").fit(rbf_kernel(train), site)
     return model.predict(rbf_kernel(test, train))
 
 
-def _trees(fold: Fold, site: Integers, seed: int) -> Any:
+def _trees(fold: Fold, site: Indices, seed: int) -> Any:
     # Leaves of one scan would cancel the class weights, and hide the small sites.
     model = ExtraTreesClassifier(
         100, min_samples_leaf=3, class_weight="balanced", random_state=seed
@@ -156,7 +157,7 @@ def _trees(fold: Fold, site: Integers, seed: int) -> Any:
     return model.fit(fold.train_features, site).predict(fold.test_features)
 
 
-CLASSIFIERS: dict[str, Callable[[Fold, Integers, int], Any]] = {
+CLASSIFIERS: dict[str, Callable[[Fold, Indices, int], Any]] = {
     "linear": _linear,
     "rbf-svm": _svm,
     "extra-trees": _trees,

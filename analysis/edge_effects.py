@@ -11,10 +11,10 @@ from sklearn.utils.extmath import randomized_svd
 from evensite.analysis.associations import column_means, correlate, residuals
 from evensite.analysis.cross_validation import FEWEST_TO_DECODE, decode_sites
 from evensite.analysis.site_tests import ALPHA, brown_forsythe, fdr, kruskal_wallis
+from evensite.methods.arrays import Floats
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import Harmonizer
 from evensite.methods.harmonize.empirical_bayes import SiteEffects
-from evensite.methods.harmonize.scans import Floats
 
 N_COMPONENTS = 3
 # Site shows in a random few thousand edges much as it does in all, at a fraction of the cost.

@@ -17,7 +17,7 @@ from evensite.analysis.network_effects import (
     can_correlate,
     site_tests,
 )
-from evensite.methods.harmonize.scans import Floats
+from evensite.methods.arrays import Floats
 
 RUN_FACTS = ("mean_fd", "degrees_of_freedom", "usable_seconds")
 

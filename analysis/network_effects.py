@@ -14,10 +14,10 @@ import pandas as pd
 
 from evensite.analysis.associations import column_means, residuals, spearman
 from evensite.analysis.site_tests import brown_forsythe, fdr, kruskal_wallis
+from evensite.methods.arrays import Floats, Indices, Mask
 from evensite.methods.assets.atlases import DEFAULT_MODE
-from evensite.methods.connectome.graphs import Labels, graph_measures
+from evensite.methods.connectome.graphs import graph_measures
 from evensite.methods.connectome.measures import to_matrix
-from evensite.methods.harmonize.scans import Floats, Mask
 
 PAPER_METRICS = ("dmn_connectivity", "dmn_strength", "dmn_local_efficiency", "global_efficiency")
 KEYS = ["task", "atlas", "measure", "stage"]
@@ -25,7 +25,7 @@ SITE_ADJUSTED = "site-adjusted"
 
 
 def network_measures(
-    edges: Floats, networks: Sequence[str | None], modules: Labels, pool: Executor
+    edges: Floats, networks: Sequence[str | None], modules: Indices, pool: Executor
 ) -> pd.DataFrame:
     """Scans x edges -> scans x metrics.
 

@@ -10,14 +10,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.special import chdtrc, fdtrc
 
-from evensite.methods.harmonize.scans import Floats, Integers, Mask, column_blocks, labels
+from evensite.methods.arrays import Floats, Indices, Mask
+from evensite.methods.harmonize.scans import column_blocks, labels
 
 ALPHA = 0.05
 # Two values are equally far from their median, so their spread would seem to be known exactly.
 FEWEST_FOR_SPREAD = 3
 
 # Each gives a block's statistic, p and effect size as three rows.
-BlockTest = Callable[[Floats, Integers], Floats]
+BlockTest = Callable[[Floats, Indices], Floats]
 
 
 @dataclass(frozen=True)
@@ -69,13 +70,13 @@ def _test(block_test: BlockTest, values: ArrayLike, sites: ArrayLike) -> SiteTes
     return SiteTest(statistic, p, fdr(p), effect_size)
 
 
-def _kruskal_wallis(rows: Floats, site: Integers) -> Floats:
+def _kruskal_wallis(rows: Floats, site: Indices) -> Floats:
     share, n, n_sites = _share_between_sites(_ranks(rows), site)
     statistic = (n - 1) * share
     return np.array([statistic, chdtrc(n_sites - 1, statistic), share])
 
 
-def _brown_forsythe(rows: Floats, site: Integers) -> Floats:
+def _brown_forsythe(rows: Floats, site: Indices) -> Floats:
     for index in range(site.max() + 1):
         own = rows[:, site == index]
         own[np.count_nonzero(~np.isnan(own), axis=1) < FEWEST_FOR_SPREAD] = np.nan
@@ -109,7 +110,7 @@ def _ranks(rows: Floats) -> Floats:
     return ranks
 
 
-def _share_between_sites(rows: Floats, site: Integers) -> tuple[Floats, Floats, Floats]:
+def _share_between_sites(rows: Floats, site: Indices) -> tuple[Floats, Floats, Floats]:
     """Per row of features x scans: eta squared, and the numbers of values and of sites."""
     membership = np.eye(site.max() + 1)[site]
     missing = np.isnan(rows)

@@ -8,10 +8,10 @@ import pandas as pd
 from evensite.analysis.cross_validation import decode_sites
 from evensite.analysis.edge_effects import Components, leading_components
 from evensite.analysis.site_tests import SiteTest, brown_forsythe, kruskal_wallis
+from evensite.methods.arrays import Floats
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import ComBat
 from evensite.methods.harmonize.design import covariate_frame, within_site
-from evensite.methods.harmonize.scans import Floats
 
 # Decoding takes a random sample beyond these, since the SVM's cost is quadratic in rows.
 MOST_ROWS_TO_DECODE = 2_000

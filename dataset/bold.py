@@ -9,13 +9,13 @@ from pathlib import Path
 import numpy as np
 from nibabel.nifti1 import Nifti1Header
 from nibabel.orientations import apply_orientation, io_orientation
-from numpy.typing import NDArray
 
 from evensite.dataset.bids import Participant, Scan, derivative_path
 from evensite.dataset.files import reading, write_text
 from evensite.dataset.images import placed, read_header, scaled, stored_volumes
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.errors import DataError
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 BEST_ECHO_TIME = 0.03
 LONGEST_REPETITION_TIME = 30.0
@@ -28,21 +28,19 @@ class Run:
 
     scan: Scan
     header: Nifti1Header
-    stored_affine: Affine
+    stored_affine: Doubles
     grid: Grid
     length: int
     repetition_time: float
     notes: tuple[str, ...]
 
-    def volumes(
-        self, start: int = 0, stop: int | None = None, step: int = 1
-    ) -> Iterator[NDArray[np.float32]]:
+    def volumes(self, start: int = 0, stop: int | None = None, step: int = 1) -> Iterator[Singles]:
         """Scaled 3D volumes, with 0 for NaN and infinity."""
         to_ras = io_orientation(self.stored_affine)
         for stored in islice(stored_volumes(self.scan.path, self.header), start, stop, step):
             yield scaled(np.ascontiguousarray(apply_orientation(stored, to_ras)), self.header)
 
-    def slice_delays(self) -> NDArray[np.float64] | None:
+    def slice_delays(self) -> Doubles | None:
         """When each slice was read, in repetition times, shaped to broadcast over a volume."""
         metadata, path = self.scan.metadata, self.scan.path
         given = metadata.get("SliceTiming")
@@ -151,7 +149,7 @@ def select_runs(participant: Participant) -> list[Scan]:
     return [scan for scan in magnitudes if leading_echo(participant, scan) == scan]
 
 
-def save_columns(columns: dict[str, NDArray[np.float64]], path: Path) -> Path:
+def save_columns(columns: dict[str, Doubles], path: Path) -> Path:
     """A TSV with a row for each volume."""
     rows = np.column_stack(list(columns.values())).tolist()
     lines = ["\t".join("n/a" if math.isnan(v) else f"{v:.9g}" for v in row) for row in rows]
@@ -162,7 +160,7 @@ def motion_path(out_dir: Path, scan: Scan) -> Path:
     return derivative_path(out_dir, scan, "desc-motion_timeseries.tsv")
 
 
-def load_motion(out_dir: Path, scan: Scan) -> NDArray[np.float64]:
+def load_motion(out_dir: Path, scan: Scan) -> Doubles:
     """The motion parameters (volumes, 6) of every volume of the run, the first ones too."""
     path = motion_path(out_dir, scan)
     with reading(path):

@@ -6,13 +6,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evensite.dataset.bids import Participant, Scan, split_name
 from evensite.dataset.files import read_json, write_json, write_text
 from evensite.dataset.numbers import parse_numbers, read_matrix, read_regions, write_matrix
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.connectome.measures import MEASURES, to_edges
-from evensite.methods.connectome.signals import Floats, RegionSeries
+from evensite.methods.connectome.signals import RegionSeries
 
 # The entities that describe a derivative, as against the run that it was made from.
 _DERIVED = {"space", "cohort", "atlas", "seg", "res", "den", "stat", "desc"}
@@ -93,7 +93,7 @@ def load_series(path: Path) -> RegionSeries:
 
 
 def save_coverage(
-    coverage: Floats, regions: Sequence[str], out_dir: Path, scan: Scan, atlas: str
+    coverage: Doubles, regions: Sequence[str], out_dir: Path, scan: Scan, atlas: str
 ) -> Path:
     """Write the share of each region that has signal, as XCP-D does."""
     lines = [f"{name}\t{share:.4f}\n" for name, share in zip(regions, coverage, strict=True)]
@@ -101,7 +101,7 @@ def save_coverage(
     return write_text("Node\tcoverage\n" + "".join(lines), path)
 
 
-def save_matrix(matrix: Floats, series: RegionSeries, path: Path) -> list[Path]:
+def save_matrix(matrix: Doubles, series: RegionSeries, path: Path) -> list[Path]:
     """Write a matrix, and a sidecar with the facts of its run and the reason for any n/a."""
     missing = [series.regions[i] for i in np.flatnonzero(np.isnan(np.diag(matrix)))]
     sidecar = _describe(series) | {"RegionsWithoutSignal": missing}
@@ -140,9 +140,7 @@ def find_matrices(out_dir: Path, participants: Sequence[Participant]) -> list[Ma
     return found
 
 
-def load_edges(
-    visits: Sequence[Sequence[MatrixFile]], regions: Sequence[str]
-) -> NDArray[np.float32]:
+def load_edges(visits: Sequence[Sequence[MatrixFile]], regions: Sequence[str]) -> Singles:
     """Visits x edges of `regions`: the weights of each visit's runs, averaged where they exist."""
     edges = np.empty((len(visits), len(regions) * (len(regions) - 1) // 2), np.float32)
     for row, runs in enumerate(visits):

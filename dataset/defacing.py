@@ -10,7 +10,8 @@ import numpy as np
 from evensite.dataset.bids import Scan, derivative_path
 from evensite.dataset.files import read_json, write_json
 from evensite.dataset.images import load_anatomical, save_image
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.arrays import Doubles
+from evensite.methods.imaging.volume import Volume
 
 SHEET_NAME = "defacing.html"
 _LOOSE_FOLDER, _LOOSE_FORMAT = ".evensite", 1
@@ -35,7 +36,7 @@ def _mask_path(out_dir: Path, scan: Scan, extension: str, custom: bool = False) 
 
 def save_face_mask(
     mask: Volume,
-    mni_to_image: Affine,
+    mni_to_image: Doubles,
     evidence: Mapping[str, float],
     out_dir: Path,
     scan: Scan,
@@ -63,7 +64,7 @@ def load_face_mask(out_dir: Path, scan: Scan) -> Volume | None:
     return kept.with_data(kept.data < 0.5)
 
 
-def load_head_pose(out_dir: Path, scan: Scan) -> Affine | None:
+def load_head_pose(out_dir: Path, scan: Scan) -> Doubles | None:
     """The verified map from MNI mm to the scan's, if there is one."""
     path = _mask_path(out_dir, scan, ".json")
     return np.array(read_json(path)["MNIToImage"], dtype=np.float64) if path.exists() else None

@@ -9,7 +9,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evensite.dataset.files import atomic
-from evensite.methods.harmonize.scans import Floats
+from evensite.methods.arrays import Floats
 
 
 def report_path(out_dir: Path) -> Path:

@@ -15,8 +15,9 @@ from nibabel.spatialimages import HeaderDataError
 from numpy.typing import NDArray
 
 from evensite.dataset.files import atomic, reading
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.errors import DataError
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 
 MAX_VOXELS_PER_VOLUME = 2**28  # a whole head at 0.4 mm
 MAX_VOLUMES = 20_000
@@ -97,7 +98,7 @@ def data_offset(header: Nifti1Header) -> int:
     return int(max(header["vox_offset"], header.single_vox_offset))
 
 
-def choose_affine(header: Nifti1Header) -> Affine:
+def choose_affine(header: Nifti1Header) -> Doubles:
     """Voxel indices to RAS millimetres: the sform if it is set and usable, else the qform."""
     with np.errstate(all="ignore"):
         try:
@@ -112,7 +113,7 @@ def choose_affine(header: Nifti1Header) -> Affine:
     return np.asarray(np.diag([scale, scale, scale, 1.0]) @ affine, dtype=np.float64)
 
 
-def placed(header: Nifti1Header, path: Path) -> Affine:
+def placed(header: Nifti1Header, path: Path) -> Doubles:
     """`choose_affine`, with an error that names the file."""
     try:
         return choose_affine(header)
@@ -120,13 +121,13 @@ def placed(header: Nifti1Header, path: Path) -> Affine:
         raise DataError(f"{path} cannot be placed in space: {error}.") from error
 
 
-def _qform(header: Nifti1Header) -> Affine:
+def _qform(header: Nifti1Header) -> Doubles:
     mended = header.copy()
     mended["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # the standard reads 0 as 1
     return np.asarray(mended.get_qform() if header["qform_code"] > 0 else mended.get_base_affine())
 
 
-def _is_usable(affine: Affine) -> bool:
+def _is_usable(affine: Doubles) -> bool:
     return bool(np.isfinite(affine).all() and np.linalg.cond(affine[:3, :3]) < 1e4)
 
 
@@ -144,7 +145,7 @@ def stored_volumes(path: Path, header: Nifti1Header) -> Iterator[NDArray[Any]]:
         stream.read(1)  # gzip checks its checksum only on reaching the end
 
 
-def scaled(stored: NDArray[Any], header: Nifti1Header) -> NDArray[np.float32]:
+def scaled(stored: NDArray[Any], header: Nifti1Header) -> Singles:
     """Stored values as float32 intensities, with 0 for NaN and infinity."""
     slope, intercept = header.get_slope_inter()
     with np.errstate(over="ignore", invalid="ignore"):

@@ -11,7 +11,8 @@ from evensite.dataset.bids import Scan
 from evensite.dataset.connectomes import atlas_label, run_name
 from evensite.dataset.files import read_json, reading
 from evensite.dataset.numbers import parse_numbers
-from evensite.methods.connectome.signals import Floats, Mask, RegionSeries
+from evensite.methods.arrays import Doubles, Mask
+from evensite.methods.connectome.signals import RegionSeries
 from evensite.methods.errors import DataError, ExcludedError
 
 MAX_REGIONS = 2_000
@@ -76,7 +77,7 @@ def read_timeseries(scan: Scan) -> RegionSeries:
     )
 
 
-def _read_regions(path: Path) -> tuple[Floats, tuple[str, ...]]:
+def _read_regions(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     values, names = _read_columns(path)
     if names[0].lower() in _COUNTERS and (np.diff(values[:, 0]) > 0).all():
         values, names = values[:, 1:], names[1:]
@@ -89,7 +90,7 @@ def _read_regions(path: Path) -> tuple[Floats, tuple[str, ...]]:
     return values, names
 
 
-def _read_columns(path: Path) -> tuple[Floats, tuple[str, ...]]:
+def _read_columns(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     """Rows x columns of numbers, and the columns' names."""
     with reading(path):
         if path.stat().st_size > MAX_BYTES:
@@ -108,7 +109,7 @@ def _read_columns(path: Path) -> tuple[Floats, tuple[str, ...]]:
         return _read_resaved(path)
 
 
-def _read_resaved(path: Path) -> tuple[Floats, tuple[str, ...]]:
+def _read_resaved(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     """The same from a table that has been through a spreadsheet, or the reason why not."""
     from evensite.dataset.tables import read_table  # pandas is dear, and clean files do without
 
@@ -146,7 +147,7 @@ def _kept_volumes(outliers: Path) -> Mask:
     return np.asarray(flags == 0)
 
 
-def _fill_gaps(values: Floats, kept: Mask, path: Path) -> tuple[Floats, Mask]:
+def _fill_gaps(values: Doubles, kept: Mask, path: Path) -> tuple[Doubles, Mask]:
     """Censor volumes that have no values, interpolate them, and drop those at either end."""
     present = np.flatnonzero(np.isfinite(values).any(axis=1))
     if not kept[present].any():

@@ -3,10 +3,11 @@
 import numpy as np
 from nibabel.affines import from_matvec
 
+from evensite.methods.arrays import Mask
 from evensite.methods.assets.brain_template import brain_fraction, fine_priors
 from evensite.methods.imaging.anatomical_quality import AnatomicalQuality
 from evensite.methods.imaging.anatomy import AnatomicalFit
-from evensite.methods.imaging.morphology import Mask, pasted
+from evensite.methods.imaging.morphology import pasted
 from evensite.methods.imaging.noise_fit import NoiseFit
 from evensite.methods.imaging.quality_formulas import percentile
 from evensite.methods.imaging.resampling import resample

@@ -7,9 +7,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.imaging.bold_quality import FD_THRESHOLD_MM, BoldQuality, CorrectedRun
-from evensite.methods.imaging.quality_formulas import Mask, percentile
-from evensite.methods.imaging.temporal_quality import Doubles
+from evensite.methods.imaging.quality_formulas import percentile
 from evensite.reports.metric_names import describe
 from evensite.reports.page import picture_uri, render
 from evensite.reports.slices import RED, Picture, mosaic, outline, slice_view

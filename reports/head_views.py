@@ -3,16 +3,16 @@
 import io
 
 import numpy as np
-from numpy.typing import NDArray
 from PIL import Image
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.imaging.brain_flood import relative_intensity
 from evensite.methods.imaging.face_region import place_region
 from evensite.methods.imaging.head_fit import working_copy
 from evensite.methods.imaging.head_model import brain_distance
 from evensite.methods.imaging.resampling import resample
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 #: MNI space, from below the chin to above the scalp, so that every head is upright and one size.
 _VIEW = Grid(
@@ -23,7 +23,7 @@ _THROUGH_EYE = 62  # the sagittal slice at x = 32 mm
 _SKIN = 0.45  # of the brain's level, on the working copy's square-root scale
 
 
-def head_picture(image: Volume, removed: Volume, mni_to_image: Affine) -> bytes:
+def head_picture(image: Volume, removed: Volume, mni_to_image: Doubles) -> bytes:
     """A JPEG of an image once the voxels of `removed` are gone; in the slice, they are tinted."""
     defaced = working_copy(image.with_data(np.where(removed.data, image.data.min(), image.data)))
     head = resample(defaced, _VIEW, mni_to_image).data
@@ -39,13 +39,13 @@ def head_picture(image: Volume, removed: Volume, mni_to_image: Affine) -> bytes:
     return buffer.getvalue()
 
 
-def _evened(head: NDArray[np.float32]) -> NDArray[np.float32]:
+def _evened(head: Singles) -> Singles:
     """The head over the brain's level nearby, or a face far from the coil would not be drawn."""
     brain = place_region(brain_distance(), _VIEW, np.eye(4)).data < 0
     return relative_intensity(Volume(head, _VIEW.affine), brain & (head > 0)).data
 
 
-def _slice_of(mask: Volume, mni_to_image: Affine) -> NDArray[np.bool_]:
+def _slice_of(mask: Volume, mni_to_image: Doubles) -> Mask:
     to_mask = np.linalg.inv(mask.affine) @ mni_to_image @ _VIEW.affine
     shift = to_mask[:3, 3] + _THROUGH_EYE * to_mask[:3, 0]
     plane = ndimage.affine_transform(
@@ -54,7 +54,7 @@ def _slice_of(mask: Volume, mni_to_image: Affine) -> NDArray[np.bool_]:
     return np.asarray(plane[0] > 0)
 
 
-def _surface(head: NDArray[np.float32]) -> NDArray[np.float64]:
+def _surface(head: Singles) -> Doubles:
     """The first skin met along the last axis, lit from the viewer's upper left."""
     first = (head > _SKIN).argmax(axis=2)
     inner, outer = (

@@ -7,9 +7,10 @@ from functools import partial
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.imaging.head_model import brain_distance
 from evensite.methods.imaging.resampling import resample
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 from evensite.reports.page import picture_uri, render
 from evensite.reports.slices import mosaic, slice_view
 
@@ -17,7 +18,7 @@ _BACKGROUND_TOP = 0.15
 """The brightest value in the pictures of the background, as a share of the brain's median."""
 
 
-def rating_page(title: str, image: Volume, mni_to_image: Affine) -> str:
+def rating_page(title: str, image: Volume, mni_to_image: Doubles) -> str:
     """The brain in three planes, then the background, where noise and ghosts show."""
     distance = brain_distance()
     brain = Volume(distance.data < 0, mni_to_image @ distance.affine)

@@ -8,9 +8,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
-Floats = NDArray[np.float64]
+from evensite.methods.arrays import Doubles
 
 # The plotting area, in the units of the template's viewBox.
 LEFT, RIGHT, TOP, BOTTOM = 130, 590, 20, 360
@@ -48,12 +47,12 @@ class _Axis:
     end: int
 
     @classmethod
-    def around(cls, values: Floats, start: int, end: int) -> "_Axis":
+    def around(cls, values: Doubles, start: int, end: int) -> "_Axis":
         low, high = float(values.min()), float(values.max())
         margin = 0.05 * (high - low) or 0.1 * abs(high) or 1.0
         return cls(low - margin, high + margin, start, end)
 
-    def place(self, values: Floats) -> list[int]:
+    def place(self, values: Doubles) -> list[int]:
         share = (values - self.low) / (self.high - self.low)
         return list(map(int, np.rint(self.start + share * (self.end - self.start)).tolist()))
 
@@ -72,8 +71,8 @@ def _tick_label(value: float) -> str:
 
 
 def scatter(
-    x: Floats,
-    y: Floats,
+    x: Doubles,
+    y: Doubles,
     words: tuple[str, str, str, str],
     rules: Sequence[Rule] = (),
     labels: dict[int, str] | None = None,

@@ -16,12 +16,13 @@ from evensite.dataset.defacing_study import save_study_metrics, write_private_pa
 from evensite.dataset.images import load_anatomical
 from evensite.dataset.ledger import Ledger
 from evensite.dataset.rating_pages import CONDITIONS, study_page_path
+from evensite.methods.arrays import Doubles
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
 from evensite.methods.imaging.blanks import earlier_removal
 from evensite.methods.imaging.defacing import find_face
 from evensite.methods.imaging.resampling import downsample
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 from evensite.reports.rating_page import rating_page
 from evensite.workflows.deface_settings import DefaceSettings, load_recipe
 from evensite.workflows.jobs import Context, Job, Outcome
@@ -58,7 +59,7 @@ def _reopen_if_gone(ledger: Ledger, job: Job, folder: Path) -> None:
         ledger.forget(job.scan.participant, job.name)
 
 
-def _both_conditions(scan: Scan, settings: DefaceSettings) -> tuple[dict[str, Volume], Affine]:
+def _both_conditions(scan: Scan, settings: DefaceSettings) -> tuple[dict[str, Volume], Doubles]:
     """The image in each condition, and the head's pose."""
     image = load_anatomical(scan.path)
     face = find_face(image, load_recipe(settings))

@@ -20,8 +20,8 @@ from evensite.dataset.atlases import load_networks
 from evensite.dataset.bids import Participant
 from evensite.dataset.connectomes import MatrixFile
 from evensite.dataset.participants import read_participants
+from evensite.methods.arrays import Mask
 from evensite.methods.errors import DataError, UsageError
-from evensite.methods.harmonize.scans import Mask
 from evensite.workflows.group_settings import GroupSettings
 from evensite.workflows.jobs import Context
 

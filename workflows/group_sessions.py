@@ -19,10 +19,10 @@ from evensite.dataset.connectomes import load_edges
 from evensite.dataset.group_files import connectome_path, harmonized_path, save_edges, save_graph
 from evensite.dataset.models import save_model
 from evensite.dataset.numbers import write_matrix
-from evensite.methods.connectome.graphs import Labels, find_modules
+from evensite.methods.arrays import Floats, Indices, Mask
+from evensite.methods.connectome.graphs import find_modules
 from evensite.methods.connectome.measures import MEASURES, to_matrix
 from evensite.methods.harmonize import METHODS, ComBat, HarmonizationWarning
-from evensite.methods.harmonize.scans import Floats, Mask
 from evensite.workflows.group_cohorts import VISIT, Cohort
 from evensite.workflows.group_settings import GroupSettings
 from evensite.workflows.jobs import Context
@@ -40,7 +40,7 @@ class CohortRun:
     cohort: Cohort
     pool: Executor
     written: list[Path] = field(default_factory=list)
-    modules: dict[str, Labels] = field(default_factory=dict)
+    modules: dict[str, Indices] = field(default_factory=dict)
 
     @property
     def used(self) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from evensite.dataset.bold import Run, load_motion, open_run
 from evensite.dataset.connectomes import save_coverage, save_series, series_path
 from evensite.dataset.images import load_anatomical
 from evensite.dataset.run_files import save_confounds, save_registration
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.assets.atlases import TO_TEMPLATE
 from evensite.methods.connectome import censoring
 from evensite.methods.connectome.confounds import STRATEGIES, component_signals, regressors
@@ -29,11 +30,9 @@ from evensite.methods.imaging.bold_registration import (
     register_to_head,
     register_to_template,
 )
-from evensite.methods.imaging.morphology import Mask
-from evensite.methods.imaging.motion import PARAMETERS, Doubles
+from evensite.methods.imaging.motion import PARAMETERS
 from evensite.methods.imaging.region_signals import RegionOperator, Signals
 from evensite.methods.imaging.slice_timing import correct_slice_timing
-from evensite.methods.imaging.splines import Floats
 from evensite.methods.imaging.volume import Volume
 from evensite.reports.registration import registration_picture
 from evensite.workflows.jobs import Outcome
@@ -72,7 +71,7 @@ class _Usable:
     motion: Doubles
     censored: Mask
 
-    def first_volumes(self) -> Floats:
+    def first_volumes(self) -> Singles:
         return np.array(list(self.run.volumes(self.dropped, self.dropped + _VOLUMES_AVERAGED)))
 
 
@@ -98,7 +97,7 @@ def from_raw(
     operators = _operators(placement.locate, covered, first, settings)
     masks = region_signals.tissue_masks(placement, covered)
 
-    def rows(needed: Mask) -> Iterable[Floats]:
+    def rows(needed: Mask) -> Iterable[Singles]:
         volumes = run.volumes(usable.dropped)
         timed = volumes if delays is None else correct_slice_timing(volumes, delays)
         return head_motion.realign(timed, usable.motion, run.grid, needed)
@@ -173,7 +172,7 @@ def _register(
 def _operators(
     locate: Callable[[Doubles], Doubles],
     covered: Volume,
-    first: Floats,
+    first: Singles,
     settings: ConnectivitySettings,
 ) -> list[RegionOperator]:
     varying = covered.with_data(covered.data & (np.ptp(first, axis=0) > 0))

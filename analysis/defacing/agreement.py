@@ -4,13 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy import stats
 
 from evensite.analysis.defacing.anova import shapiro_wilk
 from evensite.analysis.defacing.power import ALPHA
-
-Floats = NDArray[np.float64]
+from evensite.methods.arrays import Doubles
 
 
 @dataclass(frozen=True)
@@ -19,8 +17,8 @@ class BlandAltman:
 
     name: str
     labels: tuple[str, ...]
-    means: Floats
-    differences: Floats
+    means: Doubles
+    differences: Doubles
     normality_p: float
     parametric: bool
     bias: float
@@ -48,7 +46,7 @@ def bland_altman(name: str, intact: "pd.Series[float]", defaced: "pd.Series[floa
     return BlandAltman(name, labels, means, values, normality_p, parametric, bias, lower, upper)
 
 
-def mean_interval(values: Floats) -> tuple[Floats, Floats, Floats]:
+def mean_interval(values: Doubles) -> tuple[Doubles, Doubles, Doubles]:
     """The mean over the first axis, between the ends of its 95% t interval."""
     n = len(values)
     mean = values.mean(axis=0)
@@ -56,7 +54,7 @@ def mean_interval(values: Floats) -> tuple[Floats, Floats, Floats]:
     return mean - margin, mean, mean + margin
 
 
-def intraclass_correlations(ratings: Floats) -> tuple[float, float]:
+def intraclass_correlations(ratings: Doubles) -> tuple[float, float]:
     """ICC(2,1), absolute agreement, and ICC(3,1), consistency (Shrout and Fleiss 1979).
 
     `ratings` is images x measurements. Both are NaN with under 3 images or 2 measurements.

@@ -3,10 +3,9 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, stats
 
-Floats = NDArray[np.float64]
+from evensite.methods.arrays import Doubles
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Term:
         return float(stats.f.sf(self.statistic, self.df * scale, self.df_error * scale))
 
 
-def shapiro_wilk(values: Floats) -> tuple[float, float]:
+def shapiro_wilk(values: Doubles) -> tuple[float, float]:
     """W and p; NaN for fewer than three values or for a constant."""
     if len(values) < 3 or np.ptp(values) == 0:
         return np.nan, np.nan
@@ -43,7 +42,7 @@ def shapiro_wilk(values: Floats) -> tuple[float, float]:
     return float(result.statistic), float(result.pvalue)
 
 
-def mauchly(covariance: Floats, df: int) -> tuple[float, float]:
+def mauchly(covariance: Doubles, df: int) -> tuple[float, float]:
     """W and p for the covariance of q orthonormal contrasts, with Box's second-order term."""
     q = len(covariance)
     if q < 2 or df < q:
@@ -56,7 +55,7 @@ def mauchly(covariance: Floats, df: int) -> tuple[float, float]:
     return w, float(min(first + omega * (second - first), 1.0))
 
 
-def _term(effect: str, contrasts: Floats) -> Term:
+def _term(effect: str, contrasts: Doubles) -> Term:
     """Test that orthonormal contrasts (participants x q) have a mean of zero."""
     n, q = contrasts.shape
     covariance = np.atleast_2d(np.cov(contrasts, rowvar=False))
@@ -69,7 +68,7 @@ def _term(effect: str, contrasts: Floats) -> Term:
     return Term(effect, statistic, q, q * (n - 1), p, *mauchly(covariance, n - 1), epsilon)
 
 
-def rm_anova(ratings: Floats) -> list[Term]:
+def rm_anova(ratings: Doubles) -> list[Term]:
     """`defaced`, `rater` and `defaced:rater`, from participants x raters x (intact, defaced)."""
     change = (ratings[..., 1] - ratings[..., 0]) / np.sqrt(2)
     terms = [_term("defaced", change.mean(axis=1, keepdims=True))]

@@ -10,14 +10,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import linalg, stats
 
 from evensite.analysis.defacing.resampling import batches, share_as_large, signs
+from evensite.methods.arrays import Doubles, Indices
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
-Statistic = Callable[[Floats, Floats], Floats]
+Statistic = Callable[[Doubles, Doubles], Doubles]
 
 
 @dataclass(frozen=True)
@@ -41,7 +39,7 @@ class Manova:
     interaction: Effect | None
 
 
-def _regular(means: Floats, covariances: Floats) -> Floats:
+def _regular(means: Doubles, covariances: Doubles) -> Doubles:
     """Add a vanishing ridge.
 
     It equals the pseudo-inverse, except for a shift that is exactly the same in every pair: that
@@ -52,16 +50,16 @@ def _regular(means: Floats, covariances: Floats) -> Floats:
     return np.asarray(covariances + ridge[..., None, None, None] * np.eye(means.shape[-1]))
 
 
-def _quadratic(vector: Floats, matrix: Floats) -> Floats:
+def _quadratic(vector: Doubles, matrix: Doubles) -> Doubles:
     return np.asarray(np.sum(vector * np.linalg.solve(matrix, vector[..., None])[..., 0], axis=-1))
 
 
-def _average_is_zero(means: Floats, covariances: Floats) -> Floats:
+def _average_is_zero(means: Doubles, covariances: Doubles) -> Doubles:
     """Wald's statistic for the unweighted average of the sites' means (sites x q)."""
     return _quadratic(means.sum(axis=-2), _regular(means, covariances).sum(axis=-3))
 
 
-def _all_are_equal(means: Floats, covariances: Floats) -> Floats:
+def _all_are_equal(means: Doubles, covariances: Doubles) -> Doubles:
     """Wald's statistic for equal means (sites x q): their spread about the weighted average."""
     means = means - means.mean(axis=-2, keepdims=True)
     precisions = np.linalg.inv(_regular(means, covariances))
@@ -70,14 +68,14 @@ def _all_are_equal(means: Floats, covariances: Floats) -> Floats:
     return np.asarray(spread - _quadratic(weighted.sum(axis=-2), precisions.sum(axis=-3)))
 
 
-def _moments(values: Floats, group: Codes) -> tuple[Floats, Floats]:
+def _moments(values: Doubles, group: Indices) -> tuple[Doubles, Doubles]:
     """Each group's mean, and that mean's covariance V_i / n_i."""
     parts = [values[group == code] for code in range(group.max() + 1)]
     covariances = [np.atleast_2d(np.cov(part, rowvar=False)) / len(part) for part in parts]
     return np.array([part.mean(axis=0) for part in parts]), np.array(covariances)
 
 
-def _from_sums(sums: Floats, products: Floats, group: Codes) -> tuple[Floats, Floats]:
+def _from_sums(sums: Doubles, products: Doubles, group: Indices) -> tuple[Doubles, Doubles]:
     n = np.bincount(group)[:, None]
     means = sums / n
     scatter = products - sums[..., :, None] * means[..., None, :]
@@ -85,8 +83,8 @@ def _from_sums(sums: Floats, products: Floats, group: Codes) -> tuple[Floats, Fl
 
 
 def _swap_conditions(
-    values: Floats, group: Codes, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+    values: Doubles, group: Indices, count: int, rng: np.random.Generator
+) -> tuple[Doubles, Doubles]:
     """Moments after flipping signs at random: for two conditions, swapping them within pairs."""
     parts = [values[group == code] for code in range(group.max() + 1)]
     sums = [signs(rng, count, len(part)) @ part for part in parts]
@@ -95,8 +93,8 @@ def _swap_conditions(
 
 
 def _shuffle_groups(
-    values: Floats, group: Codes, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+    values: Doubles, group: Indices, count: int, rng: np.random.Generator
+) -> tuple[Doubles, Doubles]:
     """Moments after dealing the participants to the groups at random."""
     order = rng.permuted(np.tile(np.arange(len(group)), (count, 1)), axis=1)
     centred = values - values.mean(axis=0)
@@ -109,8 +107,8 @@ def _shuffle_groups(
 
 
 def _parametric_bootstrap(
-    values: Floats, group: Codes, count: int, rng: np.random.Generator
-) -> tuple[Floats, Floats]:
+    values: Doubles, group: Indices, count: int, rng: np.random.Generator
+) -> tuple[Doubles, Doubles]:
     """Means, and their variances, of normal samples with a mean of zero and each group's V_i.
 
     Bartlett's decomposition draws the sample covariance directly, at a cost that n_i leaves alone.
@@ -130,11 +128,11 @@ def _parametric_bootstrap(
     return np.stack(means, axis=1), np.stack(variances, axis=1)
 
 
-def _mats(statistic: Statistic, contrast: Floats, means: Floats, variances: Floats) -> Floats:
+def _mats(statistic: Statistic, contrast: Doubles, means: Doubles, variances: Doubles) -> Doubles:
     return statistic(means @ contrast.T, (contrast * variances[..., None, :]) @ contrast.T)
 
 
-def rm_manova(values: Floats, group: Codes, resamples: int, seed: int) -> Manova:
+def rm_manova(values: Doubles, group: Indices, resamples: int, seed: int) -> Manova:
     """Test participants x conditions x variables, in groups coded 0, 1, ... of two or more."""
     n, conditions, variables = values.shape
     flat, groups = values.reshape(n, -1), int(group.max()) + 1
@@ -144,7 +142,7 @@ def rm_manova(values: Floats, group: Codes, resamples: int, seed: int) -> Manova
     means, covariances = _moments(flat, group)
     bootstrap = [_parametric_bootstrap(flat, group, count, rng) for count in batches(resamples)]
 
-    def effect(contrast: Floats, between: bool) -> Effect:
+    def effect(contrast: Doubles, between: bool) -> Effect:
         statistic = _all_are_equal if between else _average_is_zero
         resample = _shuffle_groups if between else _swap_conditions
         scores = flat @ contrast.T

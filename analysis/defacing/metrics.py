@@ -13,8 +13,7 @@ from evensite.analysis.defacing.manova import Effect, rm_manova
 from evensite.analysis.defacing.metric_pairs import MetricPairs
 from evensite.analysis.defacing.power import ALPHA, Design
 from evensite.analysis.defacing.resampling import RESAMPLES
-
-Floats = NDArray[np.float64]
+from evensite.methods.arrays import Doubles, Indices
 
 BIASES = "Defacing biases the automated quality metrics"
 LARGE_SAMPLE = 30
@@ -27,10 +26,10 @@ LEAST_PAIRS_TO_REJECT = 7
 class Components:
     """`loadings` is metrics x kept; `scores` is participants x (intact, defaced) x kept."""
 
-    eigenvalues: Floats
+    eigenvalues: Doubles
     kaiser: int
-    loadings: Floats
-    scores: Floats
+    loadings: Doubles
+    scores: Doubles
 
     @property
     def kept(self) -> int:
@@ -54,7 +53,7 @@ class MetricStudy:
     component_agreement: list[BlandAltman]
 
 
-def principal_components(intact: Floats, defaced: Floats) -> Components:
+def principal_components(intact: Doubles, defaced: Doubles) -> Components:
     """Standardize and decompose the intact rows, and put both conditions through that one map.
 
     Kaiser's criterion keeps eigenvalues above 1, but here no more than two thirds of the pairs:
@@ -100,7 +99,7 @@ def _result(name: str, effect: Effect, pairs: int, sites: int, kept: int) -> Res
     )
 
 
-def _why_no_site_terms(names: NDArray[np.str_], counts: NDArray[np.intp], kept: int) -> str | None:
+def _why_no_site_terms(names: NDArray[np.str_], counts: Indices, kept: int) -> str | None:
     if len(names) == 1:
         return "There is one site, or no site was given."
     least = max(kept + 2, 5)
@@ -114,7 +113,7 @@ def _why_no_site_terms(names: NDArray[np.str_], counts: NDArray[np.intp], kept: 
 
 
 def component_tests(
-    scores: Floats, sites: NDArray[np.str_], resamples: int = RESAMPLES, seed: int = 0
+    scores: Doubles, sites: NDArray[np.str_], resamples: int = RESAMPLES, seed: int = 0
 ) -> list[Result]:
     """The rows `defaced`, `site` and `site:defaced` of the rm-MANOVA."""
     pairs, _, kept = scores.shape

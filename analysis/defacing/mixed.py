@@ -8,11 +8,9 @@ of the size of the number of raters, however many ratings there are.
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize, stats
 
-Floats = NDArray[np.float64]
-Codes = NDArray[np.intp]
+from evensite.methods.arrays import Doubles, Indices
 
 
 @dataclass(frozen=True)
@@ -20,13 +18,13 @@ class MixedFit:
     """Variances are in squared rating points; `fitted` includes the random intercepts."""
 
     log_likelihood: float
-    coefficients: Floats
-    standard_errors: Floats
+    coefficients: Doubles
+    standard_errors: Doubles
     participant_variance: float
     rater_variance: float
     residual_variance: float
-    fitted: Floats
-    residuals: Floats
+    fitted: Doubles
+    residuals: Doubles
 
 
 @dataclass(frozen=True)
@@ -45,7 +43,7 @@ class LikelihoodRatio:
         return float(stats.chi2.sf(self.statistic, 1))
 
 
-def _fit(rating: Floats, fixed: Floats, participant: Codes, rater: Codes) -> MixedFit:
+def _fit(rating: Doubles, fixed: Doubles, participant: Indices, rater: Indices) -> MixedFit:
     n, raters = len(rating), int(rater.max()) + 1
     columns = np.column_stack([np.eye(raters)[rater], fixed, rating])
     counts = np.bincount(participant)
@@ -55,13 +53,13 @@ def _fit(rating: Floats, fixed: Floats, participant: Codes, rater: Codes) -> Mix
     is_rater = np.arange(columns.shape[1]) < raters
     penalty = np.diag(is_rater.astype(float))
 
-    def factor(ratios: Floats) -> tuple[Floats, Floats, Floats]:
+    def factor(ratios: Doubles) -> tuple[Doubles, Doubles, Doubles]:
         shrinkage = ratios[0] ** 2 / (1 + counts * ratios[0] ** 2)
         scale = np.where(is_rater, ratios[1], 1.0)
         absorbed = (products - (sums.T * shrinkage) @ sums) * np.outer(scale, scale)
         return np.linalg.cholesky(absorbed + penalty), shrinkage, scale
 
-    def deviance(ratios: Floats) -> float:
+    def deviance(ratios: Doubles) -> float:
         diagonal = factor(ratios)[0].diagonal()
         log_det = np.log1p(counts * ratios[0] ** 2).sum() + 2 * np.log(diagonal[:raters]).sum()
         return float(log_det + n * (1 + np.log(2 * np.pi * diagonal[-1] ** 2 / n)))
@@ -91,7 +89,7 @@ def _fit(rating: Floats, fixed: Floats, participant: Codes, rater: Codes) -> Mix
     )
 
 
-def likelihood_ratio_test(ratings: Floats) -> LikelihoodRatio | None:
+def likelihood_ratio_test(ratings: Doubles) -> LikelihoodRatio | None:
     """Compare the models with and without `defaced`.
 
     `ratings` is participants x raters x (intact, defaced), NaN where missing. The result is None

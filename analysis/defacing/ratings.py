@@ -4,7 +4,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evensite.analysis.defacing.agreement import (
     BlandAltman,
@@ -24,9 +23,8 @@ from evensite.analysis.defacing.rating_pairs import (
     usable_ratings,
 )
 from evensite.analysis.defacing.resampling import RESAMPLES, swap_test
+from evensite.methods.arrays import Doubles
 from evensite.methods.errors import DataError
-
-Floats = NDArray[np.float64]
 
 CHANGES = "Defacing changes the quality that raters perceive"
 RAISES = "Raters give defaced images higher ratings"
@@ -38,7 +36,7 @@ class RatingTests:
     """Both tests. `normality` is raters x conditions x (W, p), on the complete participants."""
 
     terms: list[Term]
-    normality: Floats
+    normality: Doubles
     mixed: LikelihoodRatio | None
     anova_row: Result
     mixed_row: Result
@@ -115,7 +113,7 @@ def _mixed_row(mixed: LikelihoodRatio | None, p_resampled: float) -> Result:
     )
 
 
-def _obstacles(terms: list[Term], normality: Floats) -> list[str]:
+def _obstacles(terms: list[Term], normality: Doubles) -> list[str]:
     """Why the paper's rule turns from the rm-ANOVA to the mixed model; empty if it does not."""
     if not terms or np.isnan(terms[0].p):
         return ["the rm-ANOVA cannot be computed"]
@@ -125,7 +123,7 @@ def _obstacles(terms: list[Term], normality: Floats) -> list[str]:
     return found + [f"sphericity fails for {t.effect}" for t in terms if t.mauchly_p < ALPHA]
 
 
-def rating_tests(cube: Floats, resamples: int = RESAMPLES, seed: int = 0) -> RatingTests:
+def rating_tests(cube: Doubles, resamples: int = RESAMPLES, seed: int = 0) -> RatingTests:
     """Test participants x raters x (intact, defaced), and choose as the paper does."""
     complete = cube[np.isfinite(cube).all(axis=(1, 2))]
     normality = np.array(
@@ -172,7 +170,7 @@ def _assumptions(tests: RatingTests, raters: list[str]) -> pd.DataFrame:
     return pd.DataFrame(rows, columns=["test", "of", "w", "p", "epsilon", "p_corrected"])
 
 
-def _reliability(rated: pd.DataFrame, cube: Floats) -> pd.DataFrame:
+def _reliability(rated: pd.DataFrame, cube: Doubles) -> pd.DataFrame:
     """Between raters in each condition, and within each rater over the repeated showings."""
     sets = [("between raters", name, cube[..., code]) for code, name in enumerate(CONDITIONS)]
     showings = rated.assign(showing=rated.groupby(IMAGE).cumcount())

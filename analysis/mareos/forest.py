@@ -8,12 +8,12 @@ function of the training rows, whichever test rows come with them.
 import numpy as np
 from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.compiled import kernel
 
 TREES = 500
 
-Indices = NDArray[np.uint32]
-Floats = NDArray[np.float64]
+Unsigned = NDArray[np.uint32]
 
 _ONE = np.uint64(1)
 # A de Bruijn sequence finds the lowest set bit of a word; LLVM turns it into one instruction.
@@ -37,14 +37,14 @@ def _below(state: np.uint64, limit: int) -> np.uint64:
 
 @kernel(fastmath=True)
 def _best_split(
-    rank: Indices,
-    order: Indices,
-    values: Floats,
-    rows: Indices,
-    counts: NDArray[np.float32],
+    rank: Unsigned,
+    order: Unsigned,
+    values: Doubles,
+    rows: Unsigned,
+    counts: Singles,
     size: np.float32,
     positives: np.float32,
-    features: Indices,
+    features: Unsigned,
     bits: NDArray[np.uint64],
 ) -> tuple[int, float]:
     """The feature and threshold that lower the Gini impurity most; feature -1 if all are flat."""
@@ -76,7 +76,7 @@ def _best_split(
 
 
 @kernel
-def _partition(rows: Indices, column: Floats, threshold: float) -> int:
+def _partition(rows: Unsigned, column: Doubles, threshold: float) -> int:
     """Move the rows at or under the threshold to the front, and count them."""
     front = np.uint64(0)
     for i in range(rows.size):
@@ -89,13 +89,13 @@ def _partition(rows: Indices, column: Floats, threshold: float) -> int:
 
 @kernel
 def _add_tree(
-    train: Floats,
-    rank: Indices,
-    order: Indices,
-    values: Floats,
-    response: NDArray[np.bool_],
-    test: Floats,
-    asked: Indices,
+    train: Doubles,
+    rank: Unsigned,
+    order: Unsigned,
+    values: Doubles,
+    response: Mask,
+    test: Doubles,
+    asked: Unsigned,
     state: np.uint64,
     votes: NDArray[np.int64],
 ) -> None:
@@ -141,9 +141,7 @@ def _add_tree(
             nodes.append((middle, stop, split, end, _mix(~state)))
 
 
-def random_forest(
-    train: Floats, response: NDArray[np.bool_], test: Floats, seed: int
-) -> NDArray[np.bool_]:
+def random_forest(train: Doubles, response: Mask, test: Doubles, seed: int) -> Mask:
     """Majority vote of 500 unpruned Gini trees that try floor(sqrt(features)) features a node."""
     by_feature, test_by_feature = np.ascontiguousarray(train.T), np.ascontiguousarray(test.T)
     order = np.argsort(by_feature, axis=1, kind="stable").astype(np.uint32)

@@ -1,30 +1,30 @@
 """The formulas of sections 2.3 and 2.4 of Solanes et al. 2023. Everything is in percent."""
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
+
+from evensite.methods.arrays import Doubles
 
 CHANCE = 50.0
 
-Floats = NDArray[np.float64]
 
-
-def relative_accuracy_change(without: ArrayLike, harmonized: ArrayLike) -> Floats:
+def relative_accuracy_change(without: ArrayLike, harmonized: ArrayLike) -> Doubles:
     """RAC: how much of the way from the unharmonized accuracy to chance a method goes."""
     with np.errstate(divide="ignore", invalid="ignore"):
         return np.asarray(100 * np.subtract(without, harmonized) / np.subtract(without, CHANCE))
 
 
-def corrected_accuracy(complex_learner: ArrayLike, simple_learner: ArrayLike) -> Floats:
+def corrected_accuracy(complex_learner: ArrayLike, simple_learner: ArrayLike) -> Doubles:
     """A complex learner's balanced accuracy, less what the simple lasso gains over chance."""
     return np.asarray(np.subtract(complex_learner, simple_learner) + CHANCE)
 
 
-def limited(percent: ArrayLike) -> Floats:
+def limited(percent: ArrayLike) -> Doubles:
     """Limited to 0-100%, as the paper limits average changes and effectiveness."""
     return np.asarray(np.clip(percent, 0, 100), float)
 
 
-def effectiveness(site_change: ArrayLike, true_change: ArrayLike) -> Floats:
+def effectiveness(site_change: ArrayLike, true_change: ArrayLike) -> Doubles:
     """The share of the site effect removed, from the mean RACs on site-only and true-only data.
 
     It is 0 where nothing of the true effect is left, since the ratio is then undefined.

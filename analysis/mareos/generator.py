@@ -6,16 +6,13 @@ from itertools import combinations
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 from scipy.special import expit, ndtri
 
 from evensite.analysis.mareos.accuracy import balanced_accuracy, multisite_accuracy
 from evensite.analysis.mareos.datasets import Collection, Dataset, stratified_folds
 from evensite.analysis.mareos.regions import Measure, typical_values
+from evensite.methods.arrays import Doubles, Indices, Mask
 from evensite.methods.errors import DataError
-
-Floats = NDArray[np.float64]
-Binary = NDArray[np.bool_]
 
 SITES = 8
 ROWS = 1000
@@ -85,11 +82,11 @@ RECIPES = {
 
 
 def site_effects(
-    values: Floats, site: NDArray[np.intp], high: Binary, recipe: Recipe, rng: np.random.Generator
-) -> Floats:
+    values: Doubles, site: Indices, high: Mask, recipe: Recipe, rng: np.random.Generator
+) -> Doubles:
     """y* = delta (y - site mean) + site mean + gamma, for `values` of rows x regions."""
 
-    def across_sites_and_regions(sd: float) -> Floats:
+    def across_sites_and_regions(sd: float) -> Doubles:
         return rng.normal(rng.normal(0, sd / 3, (SITES, 1)), sd, (SITES, values.shape[1]))[site]
 
     gamma = across_sites_and_regions(recipe.additive)
@@ -103,26 +100,26 @@ def site_effects(
 
 
 def swap_to_correlate(
-    values: Floats, partner: Floats, correlation: float, rng: np.random.Generator
-) -> Floats:
+    values: Doubles, partner: Doubles, correlation: float, rng: np.random.Generator
+) -> Doubles:
     """The same `values`, swapped between participants so as to correlate with `partner`."""
     noise = np.sqrt(1 - correlation**2) * partner.std() * rng.standard_normal(len(partner))
     return np.sort(values)[np.argsort(np.argsort(correlation * partner + noise))]
 
 
-def skew(values: Floats, strength: float) -> Floats:
+def skew(values: Doubles, strength: float) -> Doubles:
     """`values` with their mean, SD and order kept, and a log-normal tail on the sign's side."""
     bent = np.expm1(strength * (values - values.mean()) / values.std()) / strength
     return np.asarray(values.mean() + values.std() * (bent - bent.mean()) / bent.std())
 
 
 def plant_complex_effects(
-    values: Floats,
+    values: Doubles,
     first_group: bool,
     correlations: Sequence[tuple[float, float]],
     skews: Sequence[float],
     rng: np.random.Generator,
-) -> Floats:
+) -> Doubles:
     """One group's rows x regions, with that group's interactions and skews, as in `Recipe`."""
     values = values.copy()
     for pair, by_group in enumerate(correlations):
@@ -133,7 +130,7 @@ def plant_complex_effects(
     return values
 
 
-def draw_response(site: NDArray[np.intp], rates: Floats, rng: np.random.Generator) -> Binary:
+def draw_response(site: Indices, rates: Doubles, rng: np.random.Generator) -> Mask:
     """A response that each site shows at its own rate, given to its rows at random."""
     response = np.zeros(len(site), bool)
     for index, rate in enumerate(rates):
@@ -175,7 +172,7 @@ def _candidate(name: str, recipe: Recipe, rng: np.random.Generator) -> Dataset:
     )
 
 
-def _logistic_predictions(dataset: Dataset, pairs: list[tuple[int, int]]) -> Binary:
+def _logistic_predictions(dataset: Dataset, pairs: list[tuple[int, int]]) -> Mask:
     """Cross-validated logistic regression on regions, covariates and the products of `pairs`."""
     x = dataset.features.to_numpy()
     x = (x - x.mean(axis=0)) / x.std(axis=0)

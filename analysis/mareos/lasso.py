@@ -5,6 +5,7 @@ from itertools import pairwise
 import numpy as np
 from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Indices, Mask, Singles
 from evensite.methods.compiled import kernel
 
 INNER_FOLDS = 10
@@ -14,8 +15,6 @@ PATH_LENGTH = 100
 PATIENCE = 8
 _TOLERANCE = 1e-7
 _MOST_SWEEPS = 1000
-
-Singles = NDArray[np.float32]
 
 
 @kernel(fastmath=True)
@@ -29,7 +28,7 @@ def _dot(a: Singles, b: Singles) -> np.float32:
 @kernel(fastmath=True)
 def _newton_step(
     design: Singles,
-    active: NDArray[np.intp],
+    active: Indices,
     penalty: Singles,
     weight: Singles,
     residual: Singles,
@@ -71,7 +70,7 @@ def _solve(
     response: Singles,
     share: Singles,
     penalty: Singles,
-    candidate: NDArray[np.bool_],
+    candidate: Mask,
     beta: Singles,
     logit: Singles,
     gradient: Singles,
@@ -101,7 +100,7 @@ def _solve(
 class _Fits:
     """Lasso fits on several subsets of the rows, which walk down the path together."""
 
-    def __init__(self, design: Singles, response: Singles, kept: NDArray[np.bool_]) -> None:
+    def __init__(self, design: Singles, response: Singles, kept: Mask) -> None:
         self.design, self.response = design, response
         self.share = (kept / kept.sum(axis=1, keepdims=True)).astype(np.float32)
         # glmnet standardizes within each subset, which is a penalty proportional to the SD there.
@@ -124,8 +123,8 @@ class _Fits:
 
 
 def cross_validated_lasso(
-    features: NDArray[np.floating], response: NDArray[np.bool_], folds: NDArray[np.integer]
-) -> tuple[float, NDArray[np.float64]]:
+    features: NDArray[np.floating], response: Mask, folds: NDArray[np.integer]
+) -> tuple[float, Doubles]:
     """Intercept and coefficients at glmnet's ``lambda.1se``, by binomial deviance over `folds`.
 
     `features` is rows x columns, standardized. `folds` numbers each row's inner fold.
@@ -152,9 +151,7 @@ def cross_validated_lasso(
     return float(beta[0]), np.where(np.abs(beta[1:]) > 1e-5, beta[1:], 0)
 
 
-def _held_out_deviance(
-    logit: Singles, response: NDArray[np.bool_], held: NDArray[np.bool_]
-) -> tuple[float, float]:
+def _held_out_deviance(logit: Singles, response: Mask, held: Mask) -> tuple[float, float]:
     """Mean binomial deviance and its standard error over folds; arrays are folds x rows."""
     own = (logit * held).sum(axis=0, dtype=np.float64)
     loss = 2 * np.minimum(np.logaddexp(0, np.where(response, -own, own)), -np.log(1e-5))

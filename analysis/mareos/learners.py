@@ -8,7 +8,6 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse.linalg import LinearOperator, cg
 from scipy.special import expit
 from sklearn.base import clone
@@ -16,24 +15,23 @@ from sklearn.svm import SVC
 
 from evensite.analysis.mareos.forest import random_forest
 from evensite.analysis.mareos.lasso import INNER_FOLDS, cross_validated_lasso
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.errors import DataError
 
-Floats = NDArray[np.float64]
-Binary = NDArray[np.bool_]
-Learner = Callable[[Floats, Binary, Floats, int], Binary]
+Learner = Callable[[Doubles, Mask, Doubles, int], Mask]
 
 SIMPLE_LEARNER = "lasso"
 MOST_PRODUCTS = 100_000_000
 
 
-def standardize(train: Floats, test: Floats) -> tuple[Floats, Floats]:
+def standardize(train: Doubles, test: Doubles) -> tuple[Doubles, Doubles]:
     """Both parts on the training part's mean and SD; a constant feature becomes 0."""
     mean = train.mean(axis=0)
     spread = np.where(np.ptp(train, axis=0) > 0, train.std(axis=0, ddof=1), np.inf)
     return (train - mean) / spread, (test - mean) / spread
 
 
-def lasso(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
+def lasso(train: Doubles, response: Mask, test: Doubles, seed: int) -> Mask:
     """glmnet's ``cv.glmnet(family = "binomial")``, predicting at ``lambda.1se``."""
     train, test = standardize(train, test)
     folds = np.random.default_rng(seed).permutation(len(train)) % INNER_FOLDS
@@ -41,7 +39,7 @@ def lasso(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
     return intercept + test @ coefficients > 0
 
 
-def lasso_interactions(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
+def lasso_interactions(train: Doubles, response: Mask, test: Doubles, seed: int) -> Mask:
     """The lasso on the features and the product of every pair of them: R's ``~ .^2``."""
     rows, features = train.shape
     if rows * features * (features - 1) // 2 > MOST_PRODUCTS:
@@ -54,7 +52,7 @@ def lasso_interactions(train: Floats, response: Binary, test: Floats, seed: int)
     return lasso(train, response, test, seed)
 
 
-def _radial_kernel(rows: Floats, train: Floats, gamma: float) -> Floats:
+def _radial_kernel(rows: Doubles, train: Doubles, gamma: float) -> Doubles:
     """exp(-gamma |a - b|^2) for every row against every training row."""
     exponent = rows @ (2 * gamma * train.T)
     exponent -= gamma * (rows**2).sum(axis=1)[:, None]
@@ -62,7 +60,7 @@ def _radial_kernel(rows: Floats, train: Floats, gamma: float) -> Floats:
     return np.exp(exponent, out=exponent)
 
 
-def svm(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
+def svm(train: Doubles, response: Mask, test: Doubles, seed: int) -> Mask:
     """e1071's ``svm``: scaled features, a radial kernel with gamma = 1 / features, cost 1."""
     train, test = standardize(train, test)
     gamma = 1 / train.shape[1]
@@ -70,7 +68,7 @@ def svm(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
     return np.asarray(model.predict(_radial_kernel(test, train, gamma)), bool)
 
 
-def sigest(train: Floats, seed: int) -> float:
+def sigest(train: Doubles, seed: int) -> float:
     """kernlab's kernel width: the mean inverse of the outer deciles of squared distances."""
     first, second = np.random.default_rng(seed).integers(len(train), size=(2, len(train) // 2))
     distances = ((train[first] - train[second]) ** 2).sum(axis=1)
@@ -79,16 +77,16 @@ def sigest(train: Floats, seed: int) -> float:
     return float(np.mean(1 / np.quantile(distances[distances > 0], [0.1, 0.9])))
 
 
-def _newton_direction(covariance: Floats, root: Floats, gradient: Floats) -> Floats:
+def _newton_direction(covariance: Doubles, root: Doubles, gradient: Doubles) -> Doubles:
     """(I + W K)^-1 gradient for W = root^2, through the well-conditioned I + root K root."""
     system = LinearOperator(
         covariance.shape, lambda v: v + root * (covariance @ (root * v)), dtype=float
     )
-    solution: Floats = cg(system, root * (covariance @ gradient), rtol=1e-4)[0]
+    solution: Doubles = cg(system, root * (covariance @ gradient), rtol=1e-4)[0]
     return gradient - root * solution
 
 
-def gaussian_process(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
+def gaussian_process(train: Doubles, response: Mask, test: Doubles, seed: int) -> Mask:
     """kernlab's ``gausspr``: the posterior mode under a logistic likelihood and a radial kernel."""
     train, test = standardize(train, test)
     gamma = sigest(train, seed)
@@ -106,7 +104,7 @@ def gaussian_process(train: Floats, response: Binary, test: Floats, seed: int) -
 def from_classifier(classifier: Any) -> Learner:
     """A learner from a scikit-learn classifier, copied and seeded for each fit."""
 
-    def learner(train: Floats, response: Binary, test: Floats, seed: int) -> Binary:
+    def learner(train: Doubles, response: Mask, test: Doubles, seed: int) -> Mask:
         model = clone(classifier, safe=False)
         if hasattr(model, "get_params"):
             unset = [key for key, value in model.get_params().items() if value is None]

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from evensite.analysis.mareos.datasets import MOST_ROWS, Collection, Dataset, stratified_folds
-from evensite.analysis.mareos.generator import Binary, Floats, draw_response, plant_complex_effects
+from evensite.analysis.mareos.generator import draw_response, plant_complex_effects
+from evensite.methods.arrays import Doubles, Indices, Mask
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import SiteRegression
 
@@ -92,7 +92,7 @@ def _draw_features(sample: Sample, count: int, rng: np.random.Generator) -> Samp
     return _without_small_sites(drawn.rows(drawn.features.notna().all(axis=1)))
 
 
-def _site_only_response(site: NDArray[np.intp], rng: np.random.Generator) -> Binary:
+def _site_only_response(site: Indices, rng: np.random.Generator) -> Mask:
     """Most respond at some sites and few at the others, which hold about as many participants."""
     sizes = np.bincount(site)
     order = rng.permutation(len(sizes))
@@ -101,7 +101,7 @@ def _site_only_response(site: NDArray[np.intp], rng: np.random.Generator) -> Bin
     return draw_response(site, np.where(high, _RESPONSE_RATE, 1 - _RESPONSE_RATE), rng)
 
 
-def _without_site_means(sample: Sample, site: NDArray[np.intp], rng: np.random.Generator) -> Floats:
+def _without_site_means(sample: Sample, site: Indices, rng: np.random.Generator) -> Doubles:
     """The features with only complex site effects left, which the means would otherwise hide.
 
     Each site gets back the mean of a resample of its residuals. Means that are exactly equal would
@@ -120,7 +120,7 @@ def _without_site_means(sample: Sample, site: NDArray[np.intp], rng: np.random.G
     return values
 
 
-def _with_shift(values: Floats, site: NDArray[np.intp], response: Binary) -> Floats:
+def _with_shift(values: Doubles, site: Indices, response: Mask) -> Doubles:
     planted = pd.DataFrame(values[:, :_PLANTED_FEATURES])
     within_site = (planted - planted.groupby(site).transform("mean")).std().to_numpy()
     values = values.copy()
@@ -129,8 +129,8 @@ def _with_shift(values: Floats, site: NDArray[np.intp], response: Binary) -> Flo
 
 
 def _with_interactions(
-    values: Floats, site: NDArray[np.intp], response: Binary, rng: np.random.Generator
-) -> Floats:
+    values: Doubles, site: Indices, response: Mask, rng: np.random.Generator
+) -> Doubles:
     correlations = [(_CORRELATION, -_CORRELATION)] * min(_PLANTED_PAIRS, values.shape[1] // 2)
     values = values.copy()
     for index in range(site.max() + 1):

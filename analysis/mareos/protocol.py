@@ -14,17 +14,18 @@ from threadpoolctl import threadpool_limits
 from evensite.analysis.cross_validation import Fold, harmonized_folds
 from evensite.analysis.mareos.accuracy import as_binary
 from evensite.analysis.mareos.datasets import Collection, Dataset, Measurements
-from evensite.analysis.mareos.learners import Binary, Learner
+from evensite.analysis.mareos.learners import Learner
+from evensite.methods.arrays import Mask
 from evensite.methods.errors import DataError, EvensiteError
 
 # By learner and dataset: the predicted response of every row, or why there is none.
-Predictions = dict[tuple[str, str], Binary | str]
+Predictions = dict[tuple[str, str], Mask | str]
 
 
 @dataclass(frozen=True)
 class _FoldResult:
     harmonizer_fault: str | None
-    predicted: dict[str, Binary | str]
+    predicted: dict[str, Mask | str]
 
 
 def describe(error: BaseException) -> str:
@@ -65,7 +66,7 @@ def submission(dataset: Measurements, harmonizer: Any) -> pd.DataFrame:
     return pd.concat(parts, names=["set", "id"]).reset_index()
 
 
-def _learn(learner: Learner, fold: Fold, response: Binary, seed: int) -> Binary | str:
+def _learn(learner: Learner, fold: Fold, response: Mask, seed: int) -> Mask | str:
     try:
         train, test = fold.train_features.astype(float), fold.test_features.astype(float)
         predicted = as_binary(learner(train, response[fold.train], test, seed), "The prediction")
@@ -89,7 +90,7 @@ def _run_fold(
     return _FoldResult(None, predicted)
 
 
-def _join(dataset: Dataset, learner: str, results: Mapping[int, _FoldResult]) -> Binary | str:
+def _join(dataset: Dataset, learner: str, results: Mapping[int, _FoldResult]) -> Mask | str:
     predicted = np.empty(len(dataset.response), bool)
     for number, result in results.items():
         if result.harmonizer_fault:

@@ -12,7 +12,6 @@ import numpy as np
 from evensite.analysis.mareos.datasets import SIMPLE, Dataset
 from evensite.analysis.mareos.formulas import (
     CHANCE,
-    Floats,
     corrected_accuracy,
     effectiveness,
     limited,
@@ -20,6 +19,7 @@ from evensite.analysis.mareos.formulas import (
 )
 from evensite.analysis.mareos.learners import SIMPLE_LEARNER
 from evensite.analysis.mareos.protocol import Predictions
+from evensite.methods.arrays import Doubles
 
 RESAMPLES = 1000
 MOST_DEGRADATION = 50.0
@@ -30,10 +30,10 @@ SCORED, UNDETECTED, DEGRADED, FAILED = "scored", "undetected", "degraded", "fail
 UNDEFINED = np.full(1 + RESAMPLES, np.nan)
 
 # By learner and dataset: balanced accuracy, or why there is none.
-Accuracies = Mapping[tuple[str, str], Floats | str]
+Accuracies = Mapping[tuple[str, str], Doubles | str]
 
 
-def with_interval(name: str, quantity: Floats) -> dict[str, float]:
+def with_interval(name: str, quantity: Doubles) -> dict[str, float]:
     """The value and its 95% percentile interval, as columns `name`, `name_low` and `name_high`."""
     resamples = quantity[1:][np.isfinite(quantity[1:])]
     low, high = np.percentile(resamples, [2.5, 97.5]) if resamples.size else (np.nan, np.nan)
@@ -66,8 +66,8 @@ class Change:
     """
 
     dataset: Dataset
-    without: Floats = field(default_factory=UNDEFINED.copy)
-    harmonized: Floats = field(default_factory=UNDEFINED.copy)
+    without: Doubles = field(default_factory=UNDEFINED.copy)
+    harmonized: Doubles = field(default_factory=UNDEFINED.copy)
     fault: str | None = None
 
     @property
@@ -78,7 +78,7 @@ class Change:
         return bool(self.without[0] - CHANCE > DETECTION_IN_STANDARD_ERRORS * standard_error)
 
     @property
-    def relative(self) -> Floats:
+    def relative(self) -> Doubles:
         if not self.detected:
             return UNDEFINED
         return relative_accuracy_change(self.without, self.harmonized)
@@ -104,8 +104,8 @@ def change(
 class Score:
     """Mean changes on the site-only and the true-only datasets of one kind, not yet limited."""
 
-    site_change: Floats = field(default_factory=UNDEFINED.copy)
-    true_change: Floats = field(default_factory=UNDEFINED.copy)
+    site_change: Doubles = field(default_factory=UNDEFINED.copy)
+    true_change: Doubles = field(default_factory=UNDEFINED.copy)
     status: str = SCORED
     reason: str | None = None
 
@@ -122,7 +122,7 @@ class Score:
         }
 
 
-def _mean_change(changes: list[Change]) -> Floats:
+def _mean_change(changes: list[Change]) -> Doubles:
     detected = [one.relative for one in changes if one.detected]
     with np.errstate(invalid="ignore"):
         return np.mean(detected, axis=0) if detected else UNDEFINED

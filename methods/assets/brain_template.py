@@ -4,10 +4,11 @@ from functools import cache
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
 from evensite.methods.imaging.morphology import cropped, dilated
 from evensite.methods.imaging.resampling import downsample, resample
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 _CORNER = np.array([-88.0, -120.0, -84.0])
 _EXTENT = np.array([176.0, 208.0, 184.0])
@@ -27,7 +28,7 @@ def mni_grid(millimetres: float) -> Grid:
     return Grid(tuple((np.rint(_EXTENT / millimetres).astype(int) + 1).tolist()), affine)
 
 
-def on_mni_grid(volume: Volume, millimetres: float, mni_to_image: Affine | None = None) -> Volume:
+def on_mni_grid(volume: Volume, millimetres: float, mni_to_image: Doubles | None = None) -> Volume:
     """An image averaged over voxels of that size, on `mni_grid`."""
     return resample(downsample(volume, millimetres), mni_grid(millimetres), mni_to_image)
 

@@ -1,13 +1,13 @@
 """Which volumes of a run are censored for motion, and when the whole run is set aside."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.errors import ExcludedError
-from evensite.methods.imaging.motion import Doubles, framewise_displacement, largest_displacement
+from evensite.methods.imaging.motion import framewise_displacement, largest_displacement
 
 
-def censored_volumes(motion: Doubles, fd_threshold: float | None) -> NDArray[np.bool_]:
+def censored_volumes(motion: Doubles, fd_threshold: float | None) -> Mask:
     """The volumes whose FD exceeds the threshold in mm. The first has no FD, and is kept."""
     if fd_threshold is None:
         return np.zeros(len(motion), bool)
@@ -35,7 +35,7 @@ def require_stillness(motion: Doubles, limit_mm: float) -> None:
         )
 
 
-def require_signal(regions: Doubles, censored: NDArray[np.bool_], dropped: int) -> None:
+def require_signal(regions: Doubles, censored: Mask, dropped: int) -> None:
     """Exclude a run with a blank volume, which would make all its regions seem to correlate.
 
     `regions` is (volumes, regions) before denoising, and starts after `dropped` volumes.

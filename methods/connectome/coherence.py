@@ -10,7 +10,8 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evensite.methods.connectome.signals import Floats, Mask, full_matrix, standardize
+from evensite.methods.arrays import Doubles, Indices, Mask
+from evensite.methods.connectome.signals import full_matrix, standardize
 from evensite.methods.errors import DataError
 
 BAND_HZ = (0.01, 0.08)
@@ -29,7 +30,6 @@ STENCIL = 6
 GAUSSIAN_SAMPLES = 12
 BATCH_ELEMENTS = 2**17
 
-Indices = NDArray[np.intp]
 Spectra = NDArray[np.complex64]
 
 
@@ -38,7 +38,7 @@ def wavelet_coherence(
     repetition_time: float,
     kept: ArrayLike | None = None,
     band: tuple[float, float] = BAND_HZ,
-) -> Floats:
+) -> Doubles:
     """Mean squared coherence over a band (Hz) and the kept volumes.
 
     `timeseries` is volumes x regions, sampled every `repetition_time` seconds, with censored
@@ -53,7 +53,7 @@ def wavelet_coherence(
     spectrum = np.fft.fft(scores - scores.mean(axis=0), _padded_length(len(scores)), axis=0)
 
     @lru_cache(len(SCALE_WINDOW))
-    def sampled(k: int) -> tuple[Spectra, Floats]:
+    def sampled(k: int) -> tuple[Spectra, Doubles]:
         return _sample_transform(spectrum, len(scores), scales[k])
 
     total = np.zeros((scores.shape[1], scores.shape[1]))
@@ -68,13 +68,13 @@ def wavelet_coherence(
     return full_matrix(np.maximum(total, 0), usable)
 
 
-def wavelet_scales(n_volumes: int) -> Floats:
+def wavelet_scales(n_volumes: int) -> Doubles:
     """Scales in volumes: 12 to the octave, from 2 volumes to 0.34 of the run."""
     count = round(np.log2(0.17 * n_volumes) * SCALES_PER_OCTAVE) + 1
     return np.asarray(2 * 2 ** (np.arange(count) / SCALES_PER_OCTAVE))
 
 
-def _scales_in_band(scales: Floats, repetition_time: float, band: tuple[float, float]) -> Indices:
+def _scales_in_band(scales: Doubles, repetition_time: float, band: tuple[float, float]) -> Indices:
     if not 0 < repetition_time < np.inf:
         raise DataError(f"The repetition time must be positive seconds, not {repetition_time}.")
     frequencies = 1 / (PERIOD_PER_SCALE * scales * repetition_time)
@@ -92,7 +92,7 @@ def _padded_length(n_volumes: int) -> int:
     return int(2 ** (int(np.log2(n_volumes) + 0.4999) + 1))
 
 
-def _coarse_grid(count: int, step: float) -> tuple[Indices, Floats]:
+def _coarse_grid(count: int, step: float) -> tuple[Indices, Doubles]:
     """Nodes about `step` apart in range(count), and count x nodes interpolation weights."""
     n_nodes = min(count, max(int(np.ceil((count - 1) / step)) + 1, STENCIL))
     nodes = np.linspace(0, count - 1, n_nodes).round().astype(np.intp)
@@ -109,7 +109,7 @@ def _coarse_grid(count: int, step: float) -> tuple[Indices, Floats]:
 
 def _sample_transform(
     spectrum: NDArray[np.complex128], n_volumes: int, scale: float
-) -> tuple[Spectra, Floats]:
+) -> tuple[Spectra, Doubles]:
     """The Morlet transform over the root of its scale, on a coarse grid of times.
 
     Returns nodes x regions coefficients, and the volumes x nodes weights that smooth products of
@@ -129,8 +129,8 @@ def _sample_transform(
 
 
 def _coherence_at_scale(
-    window: list[tuple[Spectra, Floats, float]], scale: float, kept: Mask
-) -> Floats:
+    window: list[tuple[Spectra, Doubles, float]], scale: float, kept: Mask
+) -> Doubles:
     """|S(Wxy)|^2 / (S(|Wx|^2) S(|Wy|^2)), averaged over kept volumes; regions x regions."""
     times, basis = _coarse_grid(len(kept), COHERENCE_STEP * scale)
     shares = basis[kept].mean(axis=0).astype(np.float32)

@@ -4,14 +4,12 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy.sparse.linalg import aslinearoperator, eigsh
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.connectome.denoising import detrend
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.motion import PARAMETERS
-
-Doubles = NDArray[np.float64]
 
 COMPONENTS = 5
 _TISSUES = ("white_matter", "csf")
@@ -67,9 +65,7 @@ def regressors(signals: Mapping[str, Doubles], strategy: Strategy) -> dict[str, 
     return columns
 
 
-def component_signals(
-    voxels: Mapping[str, NDArray[np.float32]], kept: NDArray[np.bool_]
-) -> dict[str, Doubles]:
+def component_signals(voxels: Mapping[str, Singles], kept: Mask) -> dict[str, Doubles]:
     """The aCompCor columns of the tissues `white_matter` and `csf`, each (volumes, voxels)."""
     return {
         f"{tissue[0]}_comp_cor_{n:02}": component
@@ -79,7 +75,7 @@ def component_signals(
     }
 
 
-def compcor(voxels: NDArray[np.float32], kept: NDArray[np.bool_]) -> Doubles:
+def compcor(voxels: Singles, kept: Mask) -> Doubles:
     """aCompCor (Behzadi et al. 2007): up to five principal components of (volumes, voxels).
 
     Voxels are detrended and scaled to unit variance, and the components are those of the kept

@@ -3,10 +3,11 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evensite.methods.connectome.signals import Floats, full_matrix, standardize
+from evensite.methods.arrays import Doubles
+from evensite.methods.connectome.signals import full_matrix, standardize
 
 
-def pearson_correlation(timeseries: ArrayLike, kept: ArrayLike | None = None) -> Floats:
+def pearson_correlation(timeseries: ArrayLike, kept: ArrayLike | None = None) -> Doubles:
     """Plain r over the kept volumes: volumes x regions -> regions x regions.
 
     A region that is flat or has a missing value gets a row and a column of NaN.
@@ -16,7 +17,7 @@ def pearson_correlation(timeseries: ArrayLike, kept: ArrayLike | None = None) ->
     return full_matrix(scores.T @ scores / len(scores), usable)
 
 
-def partial_correlation(timeseries: ArrayLike, kept: ArrayLike | None = None) -> Floats:
+def partial_correlation(timeseries: ArrayLike, kept: ArrayLike | None = None) -> Doubles:
     """Correlation of each pair given all other regions: volumes x regions -> regions x regions.
 
     A band-passed run has fewer degrees of freedom than most atlases have regions, so the matrix

@@ -4,13 +4,11 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.compiled import kernel
 from evensite.methods.connectome.signals import FLAT_RANGE
 from evensite.methods.errors import DataError, ExcludedError
-
-Doubles = NDArray[np.float64]
 
 BAND_HZ = (0.01, 0.08)
 FEW_DEGREES_OF_FREEDOM = 15
@@ -65,7 +63,7 @@ def detrend(series: Doubles) -> Doubles:
     return np.asarray(centred - np.outer(time, time @ centred / (time @ time)))
 
 
-def interpolate(measured: Doubles, kept: NDArray[np.bool_]) -> Doubles:
+def interpolate(measured: Doubles, kept: Mask) -> Doubles:
     """Fill the gaps between the kept volumes with a cubic spline. The ends must be kept."""
     if kept.all():
         return measured
@@ -78,7 +76,7 @@ def denoise(
     series: Doubles,
     confounds: Doubles,
     repetition_time: float,
-    censored: NDArray[np.bool_] | None = None,
+    censored: Mask | None = None,
     band: tuple[float, float] = BAND_HZ,
 ) -> Denoised:
     """Interpolate, detrend and filter data and confounds alike, then regress on the kept volumes.

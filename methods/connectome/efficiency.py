@@ -6,13 +6,11 @@ neighbourhood of each of a set of nodes is applied once for all of them, and the
 """
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from evensite.methods.arrays import Doubles, Indices, Mask
 from evensite.methods.compiled import kernel
-from evensite.methods.connectome.signals import Floats, Mask
 from evensite.methods.errors import DataError
-
-Indices = NDArray[np.intp]
 
 # Rows are padded to whole vector registers, so that no loop ends in a slow scalar tail.
 LANES = 16
@@ -26,7 +24,7 @@ def global_efficiency(weights: ArrayLike) -> float:
     return float(_mean_inverse(lengths, n_nodes))
 
 
-def local_efficiency(weights: ArrayLike) -> Floats:
+def local_efficiency(weights: ArrayLike) -> Doubles:
     """For each node, the efficiency of the subgraph of its neighbours: nodes x nodes -> nodes.
 
     A node with fewer than two neighbours has 0.
@@ -39,7 +37,7 @@ def local_efficiency(weights: ArrayLike) -> Floats:
     return efficiency
 
 
-def _lengths(weights: ArrayLike) -> tuple[Floats, int]:
+def _lengths(weights: ArrayLike) -> tuple[Doubles, int]:
     matrix = np.asarray(weights, dtype=np.float64)
     if matrix.ndim != 2 or matrix.shape[0] != matrix.shape[1]:
         raise DataError(f"Weights must be nodes x nodes, not of shape {matrix.shape}.")
@@ -57,7 +55,7 @@ def _lengths(weights: ArrayLike) -> tuple[Floats, int]:
 
 
 @kernel
-def _share_pivots(lengths: Floats, neighbours: Mask, efficiency: Floats) -> None:
+def _share_pivots(lengths: Doubles, neighbours: Mask, efficiency: Doubles) -> None:
     """Walk the tree of halved node ranges depth first, with one distance matrix per depth."""
     n_nodes = len(neighbours)
     depths = int(np.log2(n_nodes)) + 3
@@ -104,12 +102,12 @@ def _padded(count: int) -> int:
 
 
 @kernel
-def _square(storage: Floats, size: int) -> Floats:
+def _square(storage: Doubles, size: int) -> Doubles:
     return storage[: size * _padded(size)].reshape(size, _padded(size))
 
 
 @kernel
-def _restrict(source: Floats, rows: Indices, target: Floats) -> None:
+def _restrict(source: Doubles, rows: Indices, target: Doubles) -> None:
     """Copy the lower triangle of the chosen rows and columns."""
     for i in range(len(rows)):
         given, taken = source[rows[i]], target[i]
@@ -120,7 +118,7 @@ def _restrict(source: Floats, rows: Indices, target: Floats) -> None:
 
 
 @kernel(fastmath={"nnan", "nsz"})
-def _close(distances: Floats, size: int, pivots: Indices) -> None:
+def _close(distances: Doubles, size: int, pivots: Indices) -> None:
     """Floyd-Warshall steps for the given pivots, on the lower triangle of `distances`."""
     width = distances.shape[1]
     panel = np.full((PIVOTS, width), np.inf)
@@ -150,7 +148,7 @@ def _close(distances: Floats, size: int, pivots: Indices) -> None:
 
 
 @kernel(fastmath={"reassoc"})
-def _mean_inverse(distances: Floats, size: int) -> float:
+def _mean_inverse(distances: Doubles, size: int) -> float:
     total = 0.0
     for i in range(size):
         for j in range(i):

@@ -6,20 +6,17 @@ Weights are nodes x nodes, symmetric, with a zero diagonal. Only connectivity us
 from collections.abc import Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Indices, Mask
 from evensite.methods.connectome.efficiency import global_efficiency, local_efficiency
-from evensite.methods.connectome.signals import Floats, Mask
-
-Labels = NDArray[np.intp]
 
 
-def network_connectivity(weights: Floats, members: Mask) -> float:
+def network_connectivity(weights: Doubles, members: Mask) -> float:
     """The sum of signed weights over ordered pairs within a network, over its node count."""
     return float(weights[np.ix_(members, members)].sum() / members.sum())
 
 
-def clustering(positive: Floats) -> Floats:
+def clustering(positive: Doubles) -> Doubles:
     """Each node's mean triangle intensity (Onnela et al. 2005), on the weights as they are."""
     roots = np.cbrt(positive)
     triangles = np.einsum("ij,ij->i", roots @ roots, roots)
@@ -27,7 +24,7 @@ def clustering(positive: Floats) -> Floats:
     return np.asarray(triangles / np.maximum(degree * (degree - 1), 1))
 
 
-def modularity(positive: Floats, modules: Labels) -> float:
+def modularity(positive: Doubles, modules: Indices) -> float:
     """Newman's Q of a partition, given as each node's module number. NaN with no edges."""
     total = positive.sum()
     if total == 0:
@@ -37,7 +34,7 @@ def modularity(positive: Floats, modules: Labels) -> float:
     return float(np.trace(between) - (between.sum(axis=0) ** 2).sum())
 
 
-def participation(positive: Floats, modules: Labels) -> Floats:
+def participation(positive: Doubles, modules: Indices) -> Doubles:
     """How evenly each node's strength is spread over modules (Guimera and Amaral 2005)."""
     by_module = positive @ _membership(modules)
     strength = by_module.sum(axis=1)
@@ -45,7 +42,7 @@ def participation(positive: Floats, modules: Labels) -> Floats:
     return np.where(strength > 0, 1 - (shares**2).sum(axis=1), 0.0)
 
 
-def find_modules(weights: Floats, seed: int) -> Labels:
+def find_modules(weights: Doubles, seed: int) -> Indices:
     """Each node's Louvain community in the positive weights, numbered by first node."""
     import networkx  # dear, and the processes that measure participants do not need it
 
@@ -58,7 +55,7 @@ def find_modules(weights: Floats, seed: int) -> Labels:
 
 
 def graph_measures(
-    weights: Floats, networks: Mapping[str, Mask], modules: Labels
+    weights: Doubles, networks: Mapping[str, Mask], modules: Indices
 ) -> dict[str, float]:
     """`<network>_<measure>` for each network, and the whole-brain measures."""
     positive = np.maximum(weights, 0)
@@ -77,5 +74,5 @@ def graph_measures(
     }
 
 
-def _membership(modules: Labels) -> Floats:
+def _membership(modules: Indices) -> Doubles:
     return np.asarray(modules[:, None] == np.unique(modules), dtype=np.float64)

@@ -3,12 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.errors import DataError
-
-Floats = NDArray[np.float64]
-Mask = NDArray[np.bool_]
 
 MIN_VOLUMES = 3
 # A range this small beside the signal's own size is rounding error, not a signal.
@@ -24,7 +22,7 @@ class RegionSeries:
     `mean_fd` in mm.
     """
 
-    values: Floats
+    values: Doubles
     regions: tuple[str, ...]
     repetition_time: float
     kept: Mask
@@ -36,7 +34,7 @@ class RegionSeries:
         return float(self.kept.sum() * self.repetition_time)
 
 
-def standardize(timeseries: ArrayLike, kept: ArrayLike | None) -> tuple[Floats, Mask, Mask]:
+def standardize(timeseries: ArrayLike, kept: ArrayLike | None) -> tuple[Doubles, Mask, Mask]:
     """Z-score the regions that have a signal: finite throughout, and not flat on kept volumes.
 
     Returns the volumes x usable regions scores, the kept volumes and the usable regions.
@@ -56,7 +54,7 @@ def standardize(timeseries: ArrayLike, kept: ArrayLike | None) -> tuple[Floats, 
     return (values - values[volumes].mean(axis=0)) / values[volumes].std(axis=0), volumes, usable
 
 
-def full_matrix(matrix: Floats, usable: Mask) -> Floats:
+def full_matrix(matrix: Doubles, usable: Mask) -> Doubles:
     """Give the matrix of the usable regions its full size, symmetry and unit diagonal."""
     symmetric = np.clip((matrix + matrix.T) / 2, -1, 1)
     np.fill_diagonal(symmetric, 1)

@@ -10,9 +10,10 @@ from numpy.typing import ArrayLike, NDArray
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from evensite.methods.arrays import Floats, Indices, Mask
 from evensite.methods.errors import DataError, UsageError
 from evensite.methods.harmonize.design import Covariates, Smooth, covariate_frame, fit_design
-from evensite.methods.harmonize.scans import Floats, Integers, Mask, Scans, labels, listed
+from evensite.methods.harmonize.scans import Scans, labels, listed
 
 FEWEST_SCANS = 2
 _REQUESTS = {"sites": True, "covariates": True, "participants": True}
@@ -126,7 +127,7 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         design = self.design_.matrix(covariate_frame(covariates, len(values)))
         return Scans(values, site, design, _numbered(participants, site))
 
-    def _site_numbers(self, names: NDArray[np.str_]) -> Integers:
+    def _site_numbers(self, names: NDArray[np.str_]) -> Indices:
         distinct, index = np.unique(names, return_inverse=True)
         if unseen := [name for name in distinct.tolist() if name not in self.sites_]:
             raise DataError(
@@ -169,7 +170,7 @@ def _sites_with_enough_scans(names: NDArray[np.str_]) -> tuple[str, ...]:
     return tuple(distinct.tolist())
 
 
-def _numbered(participants: ArrayLike | None, site: Integers) -> Integers | None:
+def _numbered(participants: ArrayLike | None, site: Indices) -> Indices | None:
     if participants is None:
         return None
     return np.unique(labels(participants, len(site), "participants"), return_inverse=True)[1]

@@ -7,9 +7,10 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin, clone
 from sklearn.utils.validation import check_is_fitted
 
+from evensite.methods.arrays import Floats
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize.base import Harmonizer
-from evensite.methods.harmonize.scans import Floats, listed
+from evensite.methods.harmonize.scans import listed
 
 
 class ByColumns(TransformerMixin, BaseEstimator):  # type: ignore[misc]

@@ -5,11 +5,12 @@ from itertools import compress
 
 import numpy as np
 
+from evensite.methods.arrays import Floats, Mask
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize.base import Harmonizer
 from evensite.methods.harmonize.design import Smooth
 from evensite.methods.harmonize.empirical_bayes import Prior, SiteEffects, estimate_site
-from evensite.methods.harmonize.scans import Floats, Mask, Scans, column_blocks, label, listed
+from evensite.methods.harmonize.scans import Scans, column_blocks, label, listed
 from evensite.methods.harmonize.standardization import (
     SiteMoments,
     Standardization,

@@ -4,13 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
+from evensite.methods.arrays import Floats, Indices
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize.combat import ComBat
 from evensite.methods.harmonize.covariance import CovarianceMap, fit_covariance_map
 from evensite.methods.harmonize.design import Smooth
 from evensite.methods.harmonize.empirical_bayes import SiteEffects
 from evensite.methods.harmonize.pooled_covariance import fit_pooled_covariance
-from evensite.methods.harmonize.scans import Floats, Integers, Scans, listed
+from evensite.methods.harmonize.scans import Scans, listed
 from evensite.methods.harmonize.shapes import ShapeMap, fit_shape_map, pooled_quantiles
 from evensite.methods.harmonize.shrinkage import signal_share
 from evensite.methods.harmonize.standardization import SiteMoments
@@ -81,7 +82,7 @@ class CovAlign(ComBat):
             estimates.append(replace(effects, gamma_star=gamma))
         return estimates
 
-    def _measured(self, residuals: Floats, name: str, rows: Integers) -> Floats:
+    def _measured(self, residuals: Floats, name: str, rows: Indices) -> Floats:
         """A site's rows, with NaN for the features that had no spread there in training."""
         return np.where(self._without_spread(name), np.nan, residuals[rows])
 

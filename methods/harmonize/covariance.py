@@ -9,8 +9,8 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from evensite.methods.arrays import Floats
 from evensite.methods.harmonize.pooled_covariance import PooledCovariance, fisher_z
-from evensite.methods.harmonize.scans import Floats
 from evensite.methods.harmonize.shrinkage import beyond_noise, signal_share
 
 # No direction is taken to have less than this share of the pool's variance, in one factor.

@@ -4,10 +4,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Floats
 from evensite.methods.errors import UsageError
 from evensite.methods.harmonize.combat import ComBat
 from evensite.methods.harmonize.design import Smooth
-from evensite.methods.harmonize.scans import Floats, Scans
+from evensite.methods.harmonize.scans import Scans
 from evensite.methods.harmonize.standardization import site_moments
 from evensite.methods.harmonize.subspace import principal_axes
 

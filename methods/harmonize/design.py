@@ -7,8 +7,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike
 
+from evensite.methods.arrays import Floats, Indices
 from evensite.methods.errors import DataError, UsageError
-from evensite.methods.harmonize.scans import Floats, Integers, labels, listed
+from evensite.methods.harmonize.scans import labels, listed
 
 Covariates = pd.DataFrame | ArrayLike | dict[str, Any] | None
 Smooth = tuple[str, ...] | list[str] | Literal["auto"]
@@ -92,7 +93,7 @@ def covariate_frame(covariates: Covariates, n_scans: int) -> pd.DataFrame:
     return frame
 
 
-def fit_design(frame: pd.DataFrame, site: Integers, smooth: Smooth = ()) -> Design:
+def fit_design(frame: pd.DataFrame, site: Indices, smooth: Smooth = ()) -> Design:
     """Code every covariate that varies, and refuse those that cannot be told from site."""
     if smooth != "auto" and (absent := [name for name in smooth if name not in frame]):
         raise UsageError(f"smooth names {listed(absent)}, which is not among the covariates.")
@@ -104,7 +105,7 @@ def fit_design(frame: pd.DataFrame, site: Integers, smooth: Smooth = ()) -> Desi
     return design
 
 
-def within_site(columns: Floats, site: Integers) -> Floats:
+def within_site(columns: Floats, site: Indices) -> Floats:
     """Scans x columns, less each site's mean over the scans that have the column."""
     centred = columns.astype(float)
     for index in np.unique(site):
@@ -143,7 +144,7 @@ def _columns(terms: tuple[Term, ...], frame: pd.DataFrame) -> Floats:
     return np.hstack([np.empty((len(frame), 0)), *(t.columns(frame[t.name]) for t in terms)])
 
 
-def _refuse_confounding(terms: tuple[Term, ...], matrix: Floats, site: Integers) -> None:
+def _refuse_confounding(terms: tuple[Term, ...], matrix: Floats, site: Indices) -> None:
     owners = np.array([t.name for t in terms for _ in range(max(len(t.levels or t.knots) - 1, 1))])
     for columns, fault in (
         (matrix, "repeat one another: one follows from the rest. Leave one out."),

@@ -8,7 +8,8 @@ from typing import Literal
 
 import numpy as np
 
-from evensite.methods.harmonize.scans import Floats, column_blocks
+from evensite.methods.arrays import Floats
+from evensite.methods.harmonize.scans import column_blocks
 from evensite.methods.harmonize.standardization import SiteMoments, Standardization
 
 Prior = Literal["parametric", "nonparametric", "none"]

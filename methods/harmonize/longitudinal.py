@@ -5,10 +5,11 @@ from dataclasses import replace
 
 import numpy as np
 
+from evensite.methods.arrays import Floats, Indices, Mask
 from evensite.methods.errors import DataError, UsageError
 from evensite.methods.harmonize.combat import ComBat
 from evensite.methods.harmonize.random_intercept import Strata, intercepts, reml_ratio, strata
-from evensite.methods.harmonize.scans import Floats, Integers, Mask, Scans, column_blocks
+from evensite.methods.harmonize.scans import Scans, column_blocks
 from evensite.methods.harmonize.standardization import covariate_effects, pool, site_moments
 
 
@@ -72,7 +73,7 @@ class LongitudinalComBat(ComBat):
         return intercepts(self._marginal_residuals(scans), _participants(scans), self.ratio_)
 
 
-def _participants(scans: Scans) -> Integers:
+def _participants(scans: Scans) -> Indices:
     if scans.participant is None:
         raise UsageError("Longitudinal ComBat needs each row's participant: pass participants=.")
     return scans.participant
@@ -80,7 +81,7 @@ def _participants(scans: Scans) -> Integers:
 
 def _problems(
     scans: Scans, design: Floats, wanted: Mask
-) -> Iterator[tuple[Integers, Integers, Strata]]:
+) -> Iterator[tuple[Indices, Indices, Strata]]:
     """Features that are missing in the same scans share one design: its terms, them, the sums."""
     patterns: dict[bytes, list[int]] = {}
     seen = ~np.isnan(scans.values.T)

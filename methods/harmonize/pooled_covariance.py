@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import polar, qr
 
-from evensite.methods.harmonize.scans import Floats, Integers
+from evensite.methods.arrays import Floats, Indices
 from evensite.methods.harmonize.subspace import held_out_variances, principal_axes
 
 # The whole space is aligned when there are at most this many features, and two scans for each.
@@ -31,7 +31,7 @@ class PooledCovariance:
     rotation: Floats
 
 
-def fit_pooled_covariance(rows: Floats, site: Integers) -> PooledCovariance:
+def fit_pooled_covariance(rows: Floats, site: Indices) -> PooledCovariance:
     """`rows` is scans x features, without gaps and centred within site."""
     n, p = rows.shape
     whole = p <= min(n // 2, MOST_FEATURES)
@@ -59,9 +59,7 @@ def fisher_z(rows: Floats) -> Floats:
     return z
 
 
-def _axes_of_differing_pairs(
-    rows: Floats, site: Integers, leading: Floats
-) -> tuple[Floats, Floats]:
+def _axes_of_differing_pairs(rows: Floats, site: Indices, leading: Floats) -> tuple[Floats, Floats]:
     """Variances and axes that take in the features whose correlation plainly differs by site.
 
     Two features can correlate at one site and anticorrelate at another, and leave no trace in

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evensite.methods.harmonize.scans import Floats, Integers
+from evensite.methods.arrays import Floats, Indices
 
 LOG_RATIOS = np.linspace(-18, 18, 13)
 GOLDEN_STEPS = 32
@@ -22,8 +22,8 @@ class Strata:
     `sizes[k]` scans, of whom there are `people[k]`. Shapes: strata x terms x terms (`xx`),
     strata x features x terms (`xy`), strata x features (`yy`)."""
 
-    sizes: Integers
-    people: Integers
+    sizes: Indices
+    people: Indices
     xx: Floats
     xy: Floats
     yy: Floats
@@ -42,7 +42,7 @@ class Strata:
         return coefficients, variance, deviance + np.linalg.slogdet(gram)[1]
 
 
-def strata(values: Floats, design: Floats, participant: Integers) -> Strata:
+def strata(values: Floats, design: Floats, participant: Indices) -> Strata:
     """`values` is scans x features, without gaps; `design` is scans x terms, of full rank."""
     both = np.hstack([design, values])
     _, person, counts = np.unique(participant, return_inverse=True, return_counts=True)
@@ -80,7 +80,7 @@ def reml_ratio(sums: Strata) -> Floats:
     return ratio
 
 
-def intercepts(residuals: Floats, participant: Integers, ratio: Floats) -> Floats:
+def intercepts(residuals: Floats, participant: Indices, ratio: Floats) -> Floats:
     """Scans x features: the best linear unbiased prediction of each scan's u."""
     groups = pd.DataFrame(residuals).groupby(participant)
     total, count = groups.transform("sum").to_numpy(), groups.transform("count").to_numpy()

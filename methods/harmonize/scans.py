@@ -2,17 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Self
 
 import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
+from evensite.methods.arrays import Floats, Indices
 from evensite.methods.errors import DataError
-
-Floats = NDArray[np.floating[Any]]
-Integers = NDArray[np.intp]
-Mask = NDArray[np.bool_]
 
 # A block of this many values stays in the processor's cache through several passes.
 BLOCK_VALUES = 2**16
@@ -26,11 +23,11 @@ class Scans:
     """
 
     values: Floats
-    site: Integers
+    site: Indices
     design: Floats
-    participant: Integers | None = None
+    participant: Indices | None = None
 
-    def by_site(self) -> Iterator[tuple[int, Integers]]:
+    def by_site(self) -> Iterator[tuple[int, Indices]]:
         """Each site that has scans here, with its rows."""
         for site in np.unique(self.site):
             yield int(site), np.flatnonzero(self.site == site)

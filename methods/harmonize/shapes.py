@@ -6,7 +6,8 @@ from functools import lru_cache
 import numpy as np
 from scipy.special import ndtr, ndtri
 
-from evensite.methods.harmonize.scans import Floats, Integers, column_blocks
+from evensite.methods.arrays import Floats, Indices
+from evensite.methods.harmonize.scans import column_blocks
 from evensite.methods.harmonize.shrinkage import signal_share
 
 # The pooled distribution is stored as its quantiles at these normal scores.
@@ -23,7 +24,7 @@ MOST_STRETCH = 5.0
 class ShapeMap:
     """For the `features` that it changes: knots x features, and where the knots go."""
 
-    features: Integers
+    features: Indices
     knots: Floats
     images: Floats
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from evensite.methods.harmonize.scans import Floats
+from evensite.methods.arrays import Floats
 
 # Total variance over sampling variance; the first is a difference that is noise alone.
 VARIANCE_RATIOS = 2.0 ** np.array([0, 0.25, 0.5, 1, 1.5, *range(2, 12)])

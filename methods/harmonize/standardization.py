@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Floats, Mask
 from evensite.methods.harmonize.design import CONFOUNDED, within_site
-from evensite.methods.harmonize.scans import Floats, Mask, Scans, column_blocks
+from evensite.methods.harmonize.scans import Scans, column_blocks
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import numpy as np
 from sklearn.isotonic import isotonic_regression
 from sklearn.utils.extmath import randomized_svd
 
-from evensite.methods.harmonize.scans import Floats
+from evensite.methods.arrays import Floats
 
 LARGEST_EXACT = 1500
 FOLDS = 5

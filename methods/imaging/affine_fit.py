@@ -9,14 +9,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.compiled import kernel
 from evensite.methods.imaging.resampling import downsample, trilinear
-from evensite.methods.imaging.volume import Affine, Volume
-
-Floats = NDArray[np.float32]
+from evensite.methods.imaging.volume import Volume
 
 #: A step's 12 parameters are a 3 x 4 matrix. This takes them to the part that distorts shape:
 #: the symmetric part of its 3 x 3 block, less the uniform scaling.
@@ -36,9 +34,9 @@ _RIGID = np.stack(
 class Pattern:
     """Detail sampled at n points (n x 3, mm): its channels (n x c), their gradients (n x 3 x c)."""
 
-    points: Floats
-    channels: Floats
-    gradients: Floats
+    points: Singles
+    channels: Singles
+    gradients: Singles
     spacing: float
 
 
@@ -50,20 +48,20 @@ class Alignment:
     `coverage` of the pattern that lies in the image's field of view.
     """
 
-    transform: Affine
+    transform: Doubles
     similarity: float
     coverage: float
 
 
-def _smooth(data: Floats, voxels: float | NDArray[np.float64]) -> Floats:
+def _smooth(data: Singles, voxels: float | Doubles) -> Singles:
     return np.asarray(ndimage.gaussian_filter(data, voxels, mode="nearest", truncate=2.5))
 
 
-def _band_pass(data: Floats, voxels: float | NDArray[np.float64]) -> Floats:
+def _band_pass(data: Singles, voxels: float | Doubles) -> Singles:
     return _smooth(data, 0.6 * voxels) - _smooth(data, 2 * voxels)
 
 
-def _local_amplitude(band: Floats, voxels: float | NDArray[np.float64]) -> Floats:
+def _local_amplitude(band: Singles, voxels: float | Doubles) -> Singles:
     """The local root mean square, with a floor that keeps the noise in air from growing."""
     power = _smooth(band * band, 3 * voxels)
     return np.asarray(np.sqrt(power + 0.03 * power.max() + 1e-12))
@@ -92,14 +90,14 @@ def make_pattern(channels: Sequence[Volume], region: Volume, millimetres: float)
     )
 
 
-def sample(pattern: Pattern, image: Volume, transform: Affine) -> Floats:
+def sample(pattern: Pattern, image: Volume, transform: Doubles) -> Singles:
     """The image at the pattern's points, with NaN beyond its field of view."""
     values = np.empty(len(pattern.points), np.float32)
     _sample(image.data, np.linalg.inv(image.affine) @ transform, pattern.points, values)
     return values
 
 
-def best_mix(channels: Floats, values: Floats) -> tuple[Floats, float]:
+def best_mix(channels: Singles, values: Singles) -> tuple[Singles, float]:
     """The weights of the channels that explain `values` best, and the correlation they reach."""
     gram = (channels.T @ channels).astype(np.float64)
     moments = channels.T @ values
@@ -109,7 +107,7 @@ def best_mix(channels: Floats, values: Floats) -> tuple[Floats, float]:
 
 
 def align(
-    pattern: Pattern, image: Volume, start: Affine, *, steps: int, stiffness: float | None
+    pattern: Pattern, image: Volume, start: Doubles, *, steps: int, stiffness: float | None
 ) -> Alignment:
     """Fit a pattern to the `detail` of an image.
 
@@ -139,20 +137,20 @@ def align(
     return Alignment(transform, similarity, float(seen.mean()))
 
 
-def rotation_of(transform: Affine) -> NDArray[np.float64]:
+def rotation_of(transform: Doubles) -> Doubles:
     """The rotation (3 x 3) that is nearest to a transform."""
     left, _, right = np.linalg.svd(transform[:3, :3])
     return np.asarray(left @ right)
 
 
-def strain(transform: Affine) -> NDArray[np.float64]:
+def strain(transform: Doubles) -> Doubles:
     """How a transform distorts shape (3 x 3): the log of its stretch, less the uniform scaling."""
     _, stretches, axes = np.linalg.svd(transform[:3, :3])
     logs = np.log(stretches)
     return np.asarray(axes.T * (logs - logs.mean()) @ axes)
 
 
-def _solve(design: Floats, transform: Affine, stiffness: float | None) -> NDArray[np.float64]:
+def _solve(design: Singles, transform: Doubles, stiffness: float | None) -> Doubles:
     """One damped step (3 x 4) from the derivatives and, in the last column, the residuals."""
     gram = (design.T @ design).astype(np.float64)
     hessian, gradient = gram[:12, :12], gram[:12, 12]
@@ -167,7 +165,7 @@ def _solve(design: Floats, transform: Affine, stiffness: float | None) -> NDArra
 
 
 @kernel
-def _sample(data: Floats, matrix: Affine, points: Floats, values: Floats) -> None:
+def _sample(data: Singles, matrix: Doubles, points: Singles, values: Singles) -> None:
     nx, ny, nz = data.shape
     for n in range(len(points)):
         a, b, c = points[n, 0], points[n, 1], points[n, 2]
@@ -180,13 +178,13 @@ def _sample(data: Floats, matrix: Affine, points: Floats, values: Floats) -> Non
 
 @kernel(fastmath=True)
 def _design(
-    points: Floats,
-    channels: Floats,
-    gradients: Floats,
-    weights: Floats,
-    values: Floats,
-    seen: NDArray[np.bool_],
-    design: Floats,
+    points: Singles,
+    channels: Singles,
+    gradients: Singles,
+    weights: Singles,
+    values: Singles,
+    seen: Mask,
+    design: Singles,
 ) -> None:
     for n in range(len(points)):
         if not seen[n]:

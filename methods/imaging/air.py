@@ -2,11 +2,12 @@
 
 import numpy as np
 
-from evensite.methods.imaging.morphology import Mask, closed, dilated, filled, largest_part, opened
+from evensite.methods.arrays import Doubles, Mask, Singles
+from evensite.methods.imaging.morphology import closed, dilated, filled, largest_part, opened
 from evensite.methods.imaging.quality_formulas import mad, percentile
 from evensite.methods.imaging.resampling import resample
-from evensite.methods.imaging.separable import Floats, smoothed
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.separable import smoothed
+from evensite.methods.imaging.volume import Grid, Volume
 
 _GLABELLA = np.array([0.0, 90.0, -14.0, 1.0])
 _INION = np.array([0.0, -120.0, -14.0, 1.0])
@@ -19,7 +20,7 @@ _SKIN_MARGIN_MM = 5.0
 _ARTIFACT_Z = 10.0
 
 
-def _between(grid: Grid, mni_to_image: Affine, axis: int, low: float, high: float) -> Mask:
+def _between(grid: Grid, mni_to_image: Doubles, axis: int, low: float, high: float) -> Mask:
     """Where one MNI coordinate lies between two values."""
     a, b, c, d = (np.linalg.inv(mni_to_image) @ grid.affine)[axis]
     i, j, k = np.indices(grid.shape, sparse=True)
@@ -27,13 +28,13 @@ def _between(grid: Grid, mni_to_image: Affine, axis: int, low: float, high: floa
     return np.asarray((plane > low - line) & (plane < high - line))
 
 
-def noface_region(grid: Grid, mni_to_image: Affine) -> Mask:
+def noface_region(grid: Grid, mni_to_image: Doubles) -> Mask:
     """The top and back of the head with the air around them, where no usual defacer reaches."""
     x, y, z = (_between(grid, mni_to_image, axis, *NOFACE_BOX[axis]) for axis in range(3))
     return x & y & z
 
 
-def hat_region(grid: Grid, mni_to_image: Affine) -> Mask:
+def hat_region(grid: Grid, mni_to_image: Doubles) -> Mask:
     """The slices above the inion, and in the front half those above the glabella too."""
     to_voxels = np.linalg.inv(grid.affine) @ mni_to_image
     inion, glabella = (max(0, int((to_voxels @ point)[2])) for point in (_INION, _GLABELLA))
@@ -44,7 +45,7 @@ def hat_region(grid: Grid, mni_to_image: Affine) -> Mask:
     return region
 
 
-def head_mask(coarse: Volume, brain: Volume, mni_to_image: Affine) -> Volume:
+def head_mask(coarse: Volume, brain: Volume, mni_to_image: Doubles) -> Volume:
     """The head with a margin, in an image at about 2 mm. Its top does not depend on the face."""
     spacing = coarse.spacing
     inside = resample(brain, coarse.grid).data > 0.5
@@ -59,7 +60,7 @@ def head_mask(coarse: Volume, brain: Volume, mni_to_image: Affine) -> Volume:
     return coarse.with_data(dilated(filled(closed(tissue, 8, spacing)), _SKIN_MARGIN_MM, spacing))
 
 
-def artifact_mask(data: Floats, air: Mask) -> Mask:
+def artifact_mask(data: Singles, air: Mask) -> Mask:
     """Clusters in the air that are 10 robust SDs above its median (after Mortamet 2009)."""
     noise = data[air]
     noise = noise[noise > 0]

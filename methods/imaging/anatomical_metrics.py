@@ -5,9 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Mask
 from evensite.methods.imaging import quality_formulas as formulas
 from evensite.methods.imaging.anatomy import TISSUES
-from evensite.methods.imaging.quality_formulas import Mask, Metrics, Summary, Values
+from evensite.methods.imaging.quality_formulas import Metrics, Summary, Values
 
 #: The metrics that have no meaning without real air around the head.
 AIR_METRICS = (

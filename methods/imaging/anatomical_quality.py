@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Mask, Singles
 from evensite.methods.errors import DataError
 from evensite.methods.imaging import quality_formulas as formulas
 from evensite.methods.imaging.air import artifact_mask, hat_region, head_mask, noface_region
@@ -18,12 +19,12 @@ from evensite.methods.imaging.anatomical_metrics import (
 from evensite.methods.imaging.anatomy import AnatomicalFit
 from evensite.methods.imaging.anatomy_fit import fit_anatomy
 from evensite.methods.imaging.blanks import Removal, blank_voxels, brain_lost, earlier_removal
-from evensite.methods.imaging.morphology import Mask, dilated, pasted
+from evensite.methods.imaging.morphology import dilated, pasted
 from evensite.methods.imaging.noise_fit import NoiseFit, fit_noise
 from evensite.methods.imaging.quality_formulas import Metrics, percentile
 from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.segmentation import affine_priors_in, soft_posteriors
-from evensite.methods.imaging.separable import Floats, interpolated
+from evensite.methods.imaging.separable import interpolated
 from evensite.methods.imaging.volume import Volume
 
 WHITE_MATTER = 1000.0
@@ -59,10 +60,10 @@ class _Brain:
     """The voxels that tissue statistics use: as a mask on the fit's box, then as rows (..., n)."""
 
     mask: Volume
-    raw: Floats
-    bias: Floats
-    priors: Floats
-    fitted: Floats
+    raw: Singles
+    bias: Singles
+    priors: Singles
+    fitted: Singles
     deep_wm: Mask
 
 
@@ -115,7 +116,7 @@ def measure_anatomy(
     return AnatomicalQuality(reported, measured, removal, warnings, air, artifacts, usual.noise)
 
 
-def clipping_range(raw: Floats) -> tuple[float, float]:
+def clipping_range(raw: Singles) -> tuple[float, float]:
     """The 10th and 99.9th percentiles of the positive medians within balls of three voxels.
 
     The medians are taken on a lattice, which gives the percentiles of the whole filtered image.
@@ -140,7 +141,7 @@ def _brain(image: Volume, fit: AnatomicalFit) -> _Brain:
     return _Brain(fit.brain.with_data(mask), raw, bias, priors, fitted, wm >= 0.95 * wm.max())
 
 
-def _surroundings(raw: Floats, head: Mask, blank: Mask, whole: Mask, hat: Mask) -> _Surroundings:
+def _surroundings(raw: Singles, head: Mask, blank: Mask, whole: Mask, hat: Mask) -> _Surroundings:
     outside = hat & ~head
     live = outside & ~blank
     count, no_air = np.count_nonzero(live), None
@@ -163,7 +164,7 @@ def _standard_metrics(
     """On MRIQC's intensities: clipped, in 256 levels, bias-corrected, with white matter at 1000."""
     low, high = clipping_range(image.data)
 
-    def levels(raw: Floats) -> Floats:
+    def levels(raw: Singles) -> Singles:
         clipped = raw.clip(low, high)
         clipped -= low
         clipped *= 255 / (high - low)
@@ -185,7 +186,7 @@ def _standard_metrics(
     )
 
 
-def _noface_metrics(raw: Floats, brain: _Brain, around: _Surroundings) -> Metrics:
+def _noface_metrics(raw: Singles, brain: _Brain, around: _Surroundings) -> Metrics:
     """On the acquired intensities, as the clipping limits move with the face. Only the tissues'
     statistics are bias-corrected: outside the brain, the field is an extrapolation. They are
     weighted by the fit's maps, as MRIQC's posteriors move with the least change of pose."""
@@ -203,7 +204,7 @@ def _noface_metrics(raw: Floats, brain: _Brain, around: _Surroundings) -> Metric
 
 
 def _outer(
-    image: Floats, around: _Surroundings, tissues: dict[str, formulas.Summary], step: float
+    image: Singles, around: _Surroundings, tissues: dict[str, formulas.Summary], step: float
 ) -> Metrics:
     qi_2 = around.noise.qi_2 if around.noise else math.nan
     metrics = outer_metrics(image, around.regions, tissues, qi_2, step)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from evensite.methods.arrays import Singles
 from evensite.methods.assets.brain_template import (
     brain_fraction,
     registration_target,
@@ -23,7 +24,7 @@ from evensite.methods.imaging.morphology import (
 )
 from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.segmentation import priors_in, segment
-from evensite.methods.imaging.separable import Floats, interpolated, smoothed
+from evensite.methods.imaging.separable import interpolated, smoothed
 from evensite.methods.imaging.volume import Volume
 
 CONTRASTS = ("T1w", "T2w")
@@ -99,7 +100,7 @@ def _bias_field(coarse: Volume, expected: Volume) -> Volume:
     return Volume(field.data, affine)
 
 
-def _outline(expected: Volume, relative: Floats, contrast: str) -> Volume:
+def _outline(expected: Volume, relative: Singles, contrast: str) -> Volume:
     """The template's mask, moved by up to 2.5 mm to where bone or fat begins. Above 0.5 is brain.
 
     `relative` is the bias-corrected image, with white matter at 1.
@@ -120,7 +121,7 @@ def _brain(image: Volume, outline: Volume) -> tuple[Volume, Volume]:
     return inner, inner.with_data(filled(brain & ~erased) if erased.any() else brain)
 
 
-def _as_map(probabilities: Floats, brain: Volume) -> Volume:
+def _as_map(probabilities: Singles, brain: Volume) -> Volume:
     data = np.zeros(brain.grid.shape, np.float32)
     # Rounded values compress several times better.
     data[brain.data] = np.rint(probabilities * _PROBABILITY_STEPS) / _PROBABILITY_STEPS

@@ -4,13 +4,13 @@ from typing import Literal
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.assets.brain_template import brain_fraction, tissue_priors
 from evensite.methods.imaging.anatomy import MniTransform
 from evensite.methods.imaging.head_model import brain_distance
-from evensite.methods.imaging.morphology import Mask, eroded, opened
+from evensite.methods.imaging.morphology import eroded, opened
 from evensite.methods.imaging.resampling import resample
-from evensite.methods.imaging.separable import Floats
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 Removal = Literal["defaced", "skull-stripped"]
 
@@ -22,13 +22,13 @@ _FACE = Grid(
 _FEWEST_IN_VIEW = 150
 
 
-def blank_voxels(data: Floats) -> Mask:
+def blank_voxels(data: Singles) -> Mask:
     """Solid regions with no signal, as opposed to single voxels at which noise happens to be 0."""
     blank = opened(data <= 0, 1.42)  # the voxel and its 18 nearest neighbours
     return blank if np.count_nonzero(blank) >= _FEWEST_BLANK else np.zeros_like(blank)
 
 
-def earlier_removal(coarse: Volume, mni_to_image: Affine) -> Removal | None:
+def earlier_removal(coarse: Volume, mni_to_image: Doubles) -> Removal | None:
     """Whether the scalp or the face was set to zero, in an image at about 2 mm."""
 
     def is_blank(grid: Grid, where: Mask | slice) -> bool:

@@ -6,19 +6,18 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging import quality_formulas as formulas
 from evensite.methods.imaging import temporal_quality as temporal
 from evensite.methods.imaging.bold_mask import brain_mask
 from evensite.methods.imaging.motion import framewise_displacement, realign
-from evensite.methods.imaging.quality_formulas import Mask, Metrics
-from evensite.methods.imaging.temporal_quality import Doubles, Series
+from evensite.methods.imaging.quality_formulas import Metrics
 from evensite.methods.imaging.volume import Grid, Volume
 
 #: Gives the raw 3D volumes from a start, up to a stop, by a step.
-Reader = Callable[[int, int | None, int], Iterator[NDArray[np.float32]]]
+Reader = Callable[[int, int | None, int], Iterator[Singles]]
 
 FD_THRESHOLD_MM = 0.2
 FEWEST_VOLUMES = 5
@@ -36,7 +35,7 @@ class CorrectedRun:
     mean: Volume
     sd: Volume
     brain: Mask
-    series: Series
+    series: Singles
     fd: Doubles  # mm per volume; the first has none
 
 
@@ -138,7 +137,7 @@ def spatial_metrics(mean: Volume, brain: Mask) -> Metrics:
 
 
 def _outside_metrics(
-    mean: NDArray[np.float32], brain: Mask, background: Mask, step: float, ending: str
+    mean: Singles, brain: Mask, background: Mask, step: float, ending: str
 ) -> Metrics:
     values = {
         **formulas.summary(mean[background], step=step).named("bg"),
@@ -154,7 +153,7 @@ def _outside_metrics(
     return Metrics.explained({name + ending: value for name, value in values.items()}, reason)
 
 
-def gsr(mean: NDArray[np.float32], brain: Mask, background: Mask, axis: int) -> float:
+def gsr(mean: Singles, brain: Mask, background: Mask, axis: int) -> float:
     """The ghost to signal ratio (Giannelli 2010) along an axis.
 
     It is the excess of the background where the brain's Nyquist ghost falls over the rest of the

@@ -6,14 +6,14 @@ from itertools import product
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.assets.brain_template import tissue_priors
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomy import AnatomicalFit, MniTransform
 from evensite.methods.imaging.bold_mask import brain_mask
 from evensite.methods.imaging.boundary import fit_boundary, white_matter_boundary
-from evensite.methods.imaging.motion import Doubles, rigid_matrix
+from evensite.methods.imaging.motion import rigid_matrix
 from evensite.methods.imaging.pose_search import AFFINE, RIGID, distance
 from evensite.methods.imaging.tissue_match import Match, matches
 from evensite.methods.imaging.volume import Volume
@@ -154,7 +154,7 @@ def _fit(views: Sequence[Match], start: Doubles, freedom: int) -> Doubles:
     return pose
 
 
-def _starts(mean: Volume, mask: NDArray[np.bool_], outline: Match) -> Iterator[Doubles]:
+def _starts(mean: Volume, mask: Mask, outline: Match) -> Iterator[Doubles]:
     """Centres aligned; the headers as they stand, which suits a slab; then nods and turns."""
     centre = apply_affine(mean.affine, np.argwhere(mask).mean(axis=0))
     to_centre = from_matvec(np.eye(3), -outline.points.mean(axis=0, dtype=np.float64))

@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from evensite.methods.imaging.morphology import Mask, dilated, largest_part, opened
+from evensite.methods.arrays import Mask
+from evensite.methods.imaging.morphology import dilated, largest_part, opened
 from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.volume import Volume
 

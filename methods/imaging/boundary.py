@@ -6,11 +6,10 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.imaging.bold_mask import brain_mask
-from evensite.methods.imaging.motion import Doubles
 from evensite.methods.imaging.pose_search import SmoothImage, best_pose
 from evensite.methods.imaging.separable import smoothed
-from evensite.methods.imaging.splines import Floats
 from evensite.methods.imaging.tissue_match import inner_detail
 from evensite.methods.imaging.volume import Volume
 
@@ -26,8 +25,8 @@ _LEVELS = ((5.0, 5.0, 4), (2.5, 3.0, 4), (0.0, 2.0, 1))
 class Boundary:
     """Points (n, 3) on the surface of the white matter in mm, and unit normals out of it."""
 
-    points: Floats
-    normals: Floats
+    points: Singles
+    normals: Singles
 
 
 def white_matter_boundary(white_matter: Volume) -> Boundary:
@@ -51,7 +50,7 @@ def white_matter_boundary(white_matter: Volume) -> Boundary:
     return Boundary(points.astype(np.float32), normals.astype(np.float32))
 
 
-def boundary_cost(values: Floats) -> tuple[float, Floats]:
+def boundary_cost(values: Singles) -> tuple[float, Singles]:
     """The mean of 1 - tanh(slope Q), Q being the percent by which grey exceeds white matter.
 
     `values` holds the samples outside the boundary, then those inside it. Also returns the

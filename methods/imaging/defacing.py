@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.assets.templates import MNI_TO_HEAD
 from evensite.methods.errors import DataError, ExcludedError
 from evensite.methods.imaging.affine_fit import rotation_of
@@ -22,7 +23,7 @@ from evensite.methods.imaging.head_model import MODEL_GRID, brain_distance
 from evensite.methods.imaging.morphology import dilated
 from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.same_head import poses_through
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 #: mm kept around the outlined brain: 3 that are promised, and the rest for dark rims and for the
 #: coarse voxels of the outline.
@@ -44,7 +45,7 @@ class Reference:
     """Another image of the same head, and its verified pose."""
 
     image: Volume
-    mni_to_image: Affine
+    mni_to_image: Doubles
 
 
 @dataclass(frozen=True, eq=False)

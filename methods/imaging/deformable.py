@@ -9,13 +9,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.assets.brain_template import brain_fraction, mni_grid, registration_target
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.anatomy import MniTransform
 from evensite.methods.imaging.morphology import dilated
 from evensite.methods.imaging.resampling import downsample, resample
-from evensite.methods.imaging.separable import Floats, Separable, interpolated
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.separable import Separable, interpolated
+from evensite.methods.imaging.volume import Grid, Volume
 from evensite.methods.imaging.warping import inverted, warp
 
 
@@ -46,7 +47,7 @@ _BRIGHTEST = 1.3
 
 
 def register(
-    image: Volume, usable: Volume, start: Affine, contrast: str, stripped: bool
+    image: Volume, usable: Volume, start: Doubles, contrast: str, stripped: bool
 ) -> MniTransform:
     """Register a head at about 2 mm, from the pose `start` that maps MNI mm to its own.
 
@@ -65,7 +66,7 @@ def register(
     return MniTransform(affine, field, inverted(field))
 
 
-def _evened(image: Volume, usable: Volume, affine: Affine, contrast: str) -> Volume:
+def _evened(image: Volume, usable: Volume, affine: Doubles, contrast: str) -> Volume:
     """The image without its slow shading, on the template's scale and with fat's peaks cut."""
     target, knots = registration_target(contrast, True, 4.0), mni_grid(8.0)
     inside = (brain_fraction(4.0).data > 0.99) * resample(usable, target.grid, affine).data
@@ -87,7 +88,7 @@ def _zero_field(grid: Grid) -> Volume:
     return Volume(np.zeros((*grid.shape, 3), np.float32), grid.affine)
 
 
-def _affine_part(field: Volume) -> Affine:
+def _affine_part(field: Volume) -> Doubles:
     """The affine map that is nearest to a displacement field within the brain."""
     inside = interpolated(brain_fraction(4.0), field.grid) > 0.5
     points = np.column_stack([np.argwhere(inside), np.ones(inside.sum())]) @ field.affine.T
@@ -99,7 +100,7 @@ def _affine_part(field: Volume) -> Affine:
 def _demons(
     image: Volume,
     usable: Volume,
-    affine: Affine,
+    affine: Doubles,
     field: Volume,
     level: Level,
     contrast: str,
@@ -137,21 +138,21 @@ def _demons(
 class _Window:
     """Weighted local statistics, which are smooth enough to be kept on the coarser grid."""
 
-    def __init__(self, weight: Floats, gather: Separable, spread: Separable) -> None:
+    def __init__(self, weight: Singles, gather: Separable, spread: Separable) -> None:
         self._weight, self._gather, self.spread = weight, gather, spread
         self._total = gather(weight) + np.float32(1e-4)
 
-    def mean(self, data: Floats) -> Floats:
+    def mean(self, data: Singles) -> Singles:
         return self._gather(self._weight * data) / self._total
 
-    def standardized(self, data: Floats) -> tuple[Floats, Floats]:
+    def standardized(self, data: Singles) -> tuple[Singles, Singles]:
         """Local z-scores, and the reciprocal of the local SD."""
         mean = self.mean(data)
         gain = self.spread(1 / np.sqrt((self.mean(data * data) - mean**2).clip(0) + _FLAT**2))
         return (data - self.spread(mean)) * gain, gain
 
 
-def _gradient(data: Floats) -> Floats:
+def _gradient(data: Singles) -> Singles:
     """Central differences (3, x, y, z) over two voxels; 0 at the border."""
     slopes = np.zeros((3, *data.shape), np.float32)
     np.subtract(data[2:], data[:-2], out=slopes[0, 1:-1])

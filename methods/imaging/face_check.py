@@ -7,12 +7,13 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.imaging.brain_flood import flood_brain, relative_intensity
 from evensite.methods.imaging.face_region import place_region
 from evensite.methods.imaging.head_fit import scale_of
 from evensite.methods.imaging.head_model import ADULT_SCALE, brain_distance
 from evensite.methods.imaging.morphology import opened
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 
 MIN_BRAIN_OVERLAP = 0.75
 MAX_BRAIN_ASTRAY = 0.025
@@ -34,12 +35,12 @@ class Survey:
     """
 
     image: Volume
-    mni_to_image: Affine
-    distance: NDArray[np.float32]
-    brain: NDArray[np.bool_]
-    relative: NDArray[np.float32]
+    mni_to_image: Doubles
+    distance: Singles
+    brain: Mask
+    relative: Singles
 
-    def points(self, mask: NDArray[np.bool_]) -> NDArray[np.float64]:
+    def points(self, mask: Mask) -> Doubles:
         """The MNI coordinates (3 x n) of a mask's voxels."""
         to_mni = np.linalg.inv(self.mni_to_image) @ self.image.affine
         return np.asarray(to_mni[:3, :3] @ np.nonzero(mask) + to_mni[:3, 3:])
@@ -90,7 +91,7 @@ class Evidence:
         return "A little of the face seems to have wrapped round to the opposite edge, and stays."
 
 
-def survey(image: Volume, mni_to_image: Affine) -> Survey:
+def survey(image: Volume, mni_to_image: Doubles) -> Survey:
     distance = place_region(brain_distance(), image.grid, mni_to_image).data
     relative = relative_intensity(image, distance < 0)
     brain = flood_brain(relative, distance)
@@ -99,8 +100,8 @@ def survey(image: Volume, mni_to_image: Affine) -> Survey:
 
 def weigh(
     head: Survey,
-    region: NDArray[np.bool_],
-    removed: NDArray[np.bool_],
+    region: Mask,
+    removed: Mask,
     *,
     landmarks: Survey,
     eyes: bool,
@@ -124,7 +125,7 @@ def weigh(
     )
 
 
-def _count_face(head: Survey, kept: NDArray[np.bool_], landmarks: Survey, eyes: bool) -> int:
+def _count_face(head: Survey, kept: Mask, landmarks: Survey, eyes: bool) -> int:
     """Kept voxels in the face, which is placed from the outlined frontal lobes and not the fit."""
     if not landmarks.brain.any():
         return 0
@@ -135,7 +136,7 @@ def _count_face(head: Survey, kept: NDArray[np.bool_], landmarks: Survey, eyes: 
     return int(np.sum((y > pole - 15) & (z < floor - (22 if eyes else 48))))
 
 
-def _count_wrapped(head: Survey, removed: NDArray[np.bool_]) -> int:
+def _count_wrapped(head: Survey, removed: Mask) -> int:
     """Kept voxels at one edge that continue a face which the opposite edge cuts off."""
     noise = float(np.percentile(head.relative[::3, ::3, ::3], 15))
     skin = head.relative > max(_TISSUE, 2 * noise)
@@ -151,9 +152,7 @@ def _edge_towards(head: Survey, direction: tuple[int, int, int]) -> tuple[int, i
     return axis, int(np.sign(voxels[axis]))
 
 
-def _islands(
-    head: Survey, skin: NDArray[np.bool_], removed: NDArray[np.bool_], axis: int, sign: int
-) -> NDArray[np.bool_]:
+def _islands(head: Survey, skin: Mask, removed: Mask, axis: int, sign: int) -> Mask:
     """Whatever lies apart from the head, opposite to where an edge cuts the face."""
     cut, opposite = (-1, 0) if sign > 0 else (0, -1)
     cut_face = skin.take(cut, axis) & removed.take(cut, axis)
@@ -164,9 +163,7 @@ def _islands(
     return np.isin(parts, islands)
 
 
-def _continuation(
-    head: Survey, skin: NDArray[np.bool_], removed: NDArray[np.bool_], axis: int, sign: int
-) -> NDArray[np.bool_]:
+def _continuation(head: Survey, skin: Mask, removed: Mask, axis: int, sign: int) -> Mask:
     """The front of the face, followed across an edge, whether or not it then touches the head."""
 
     def planes(data: NDArray[Any]) -> NDArray[Any]:

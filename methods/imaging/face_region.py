@@ -3,14 +3,14 @@
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.assets.templates import MNI_TO_HEAD, face_mask_template
 from evensite.methods.imaging.head_model import brain_distance
 from evensite.methods.imaging.morphology import dilated
 from evensite.methods.imaging.resampling import resample
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 #: Reaches below the chin. Beyond it, a region goes on as it is at the edge.
 _GRID = Grid(
@@ -21,7 +21,7 @@ _GROWTH = 4.0  # mm added around pydeface's mask, for faces that differ from the
 _BRAIN_MARGIN = 13.0  # mm around the model's brain that no packaged region enters
 
 
-def _coordinates() -> list[NDArray[np.float64]]:
+def _coordinates() -> list[Doubles]:
     indices = np.indices(_GRID.shape, sparse=True)
     return [
         2.0 * index + origin for index, origin in zip(indices, _GRID.affine[:3, 3], strict=True)
@@ -29,7 +29,7 @@ def _coordinates() -> list[NDArray[np.float64]]:
 
 
 @cache
-def _clear_of_brain() -> NDArray[np.bool_]:
+def _clear_of_brain() -> Mask:
     x, y, z = _coordinates()
     # Between the eyes, real brains dip into the olfactory grooves well below the average brain.
     from_groove = np.sqrt(x**2 + (y - y.clip(30, 56)) ** 2 + (z + 35) ** 2)
@@ -37,15 +37,15 @@ def _clear_of_brain() -> NDArray[np.bool_]:
     return np.asarray(np.minimum(from_brain, from_groove) > _BRAIN_MARGIN)
 
 
-def _field(region: NDArray[np.bool_]) -> Volume:
+def _field(region: Mask) -> Volume:
     return Volume(ndimage.uniform_filter(region.astype(np.float32), 3), _GRID.affine)
 
 
-def _removed_by(kept: Volume, mni_to_mask: Affine) -> NDArray[np.bool_]:
+def _removed_by(kept: Volume, mni_to_mask: Doubles) -> Mask:
     return resample(kept, _GRID, mni_to_mask, order=0, outside=None).data < 0.5
 
 
-def _ears() -> NDArray[np.bool_]:
+def _ears() -> Mask:
     x, y, z = _coordinates()
     return np.asarray((abs(x) > 68) & (abs(y + 28) < 46) & (abs(z + 48) < 62) & _clear_of_brain())
 
@@ -61,13 +61,13 @@ def standard_region(ears: bool = False) -> Volume:
     return _field(face | _ears() if ears else face)
 
 
-def custom_region(kept: Volume, mni_to_mask: Affine, ears: bool = False) -> Volume:
+def custom_region(kept: Volume, mni_to_mask: Doubles, ears: bool = False) -> Volume:
     """A user's mask (1 is kept, 0 is removed) in the form of `standard_region`."""
     face = _removed_by(kept, mni_to_mask)
     return _field(face | _ears() if ears else face)
 
 
-def place_region(region: Volume, grid: Grid, mni_to_image: Affine) -> Volume:
+def place_region(region: Volume, grid: Grid, mni_to_image: Doubles) -> Volume:
     """A region on an image's grid, however far the image reaches beyond the model."""
     image_to_mni = np.linalg.inv(mni_to_image).astype(np.float64)
     return resample(region, grid, image_to_mni, outside=None)

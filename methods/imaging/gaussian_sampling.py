@@ -4,15 +4,13 @@ import math
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.compiled import kernel
-from evensite.methods.imaging.morphology import Mask
-from evensite.methods.imaging.separable import Floats
-from evensite.methods.imaging.volume import Affine
 
 _STEPS = 256  # of a voxel, at which the weights are tabulated
 
 
-def gaussian_samples(maps: Floats, mask: Mask, to_voxels: Affine) -> Floats:
+def gaussian_samples(maps: Singles, mask: Mask, to_voxels: Doubles) -> Singles:
     """Maps (k, x, y, z) at the n voxels of a mask, as (k, n). Beyond their edge they are 0.
 
     `to_voxels` takes the mask's indices to the maps'. A value is the mean of the nearest voxel and
@@ -29,7 +27,7 @@ def gaussian_samples(maps: Floats, mask: Mask, to_voxels: Affine) -> Floats:
 
 
 @kernel(fastmath=True)
-def _sample(padded: Floats, mask: Mask, m: Affine, weights: Floats, result: Floats) -> None:
+def _sample(padded: Singles, mask: Mask, m: Doubles, weights: Singles, result: Singles) -> None:
     _, nx, ny, nz = padded.shape
     n = -1
     for i, j, k in np.ndindex(mask.shape):

@@ -6,9 +6,9 @@ from itertools import product
 
 import numpy as np
 from nibabel.eulerangles import euler2mat
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.imaging.affine_fit import align, best_mix, detail, sample, strain
 from evensite.methods.imaging.head_model import (
     ADULT_SCALE,
@@ -17,7 +17,7 @@ from evensite.methods.imaging.head_model import (
     pattern_depth,
 )
 from evensite.methods.imaging.resampling import downsample
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 
 MIN_SIMILARITY = 0.6
 MIN_INNER_SIMILARITY = 0.45
@@ -42,7 +42,7 @@ class HeadFit:
     to match. `coverage` is the fraction of the model that is in the field of view.
     """
 
-    mni_to_image: Affine
+    mni_to_image: Doubles
     similarity: float
     inner_similarity: float
     coverage: float
@@ -78,7 +78,7 @@ class HeadFit:
         return None
 
 
-def scale_of(transform: Affine) -> float:
+def scale_of(transform: Doubles) -> float:
     """The factor by which a transform changes lengths, on average."""
     return float(np.cbrt(abs(np.linalg.det(transform[:3, :3]))))
 
@@ -91,7 +91,7 @@ def working_copy(volume: Volume) -> Volume:
     return coarse.with_data(np.ascontiguousarray(np.sqrt(scaled), dtype=np.float32))
 
 
-def _intensity_range(values: NDArray[np.float32]) -> tuple[float, float]:
+def _intensity_range(values: Singles) -> tuple[float, float]:
     """The levels of air and of the brightest tissue.
 
     Padding that is far darker than the air is passed over. A stripped brain has no air inside its
@@ -139,9 +139,9 @@ def candidate_fits(image: Volume) -> Iterator[HeadFit]:
         yield best
 
 
-def _rivals(ranked: list[Affine]) -> list[Affine]:
+def _rivals(ranked: list[Doubles]) -> list[Doubles]:
     """The next two distinct poses, and the best at other sizes: scalp can pass for brain's edge."""
-    distinct: list[Affine] = []
+    distinct: list[Doubles] = []
     for pose in ranked:
         if all((abs(pose - other) @ [60, 60, 60, 1]).max() > _COARSE for other in distinct):
             distinct.append(pose)
@@ -149,7 +149,7 @@ def _rivals(ranked: list[Affine]) -> list[Affine]:
     return [*distinct[1:3], *(ranked[0] @ change for change in resized)]
 
 
-def refine(image: Volume, mni_to_image: Affine, steps: int = 25) -> HeadFit:
+def refine(image: Volume, mni_to_image: Doubles, steps: int = 25) -> HeadFit:
     """Improve a pose on a `working_copy`; with no `steps`, only judge it."""
     pattern = head_pattern(_FINE)
     fine = detail(image, _FINE * scale_of(mni_to_image))
@@ -158,7 +158,7 @@ def refine(image: Volume, mni_to_image: Affine, steps: int = 25) -> HeadFit:
     return HeadFit(fit.transform, fit.similarity, _inner_similarity(values), fit.coverage)
 
 
-def _inner_similarity(values: NDArray[np.float32]) -> float:
+def _inner_similarity(values: Singles) -> float:
     """The match deep in the brain, from an image's detail at the points of the fine pattern.
 
     The blur of a smooth object's outline reaches far inside it, and correlates with the model's
@@ -173,7 +173,7 @@ def _inner_similarity(values: NDArray[np.float32]) -> float:
     return similarity * min(1.0, detail_share / _LEAST_DETAIL)
 
 
-def _searches(image: Volume) -> Iterator[list[Affine]]:
+def _searches(image: Volume) -> Iterator[list[Doubles]]:
     """Starting poses: upright; then tilted, smaller and elsewhere; then lying along any axis."""
     ball, radius = _largest_ball(image)
     size = float(np.clip(round(radius / _BALL_RADIUS, 1), 0.3, 2.5))
@@ -196,7 +196,7 @@ def _searches(image: Volume) -> Iterator[list[Affine]]:
     yield [_pose(ball, s, rotation) for s in sizes for rotation in turned]
 
 
-def _largest_ball(image: Volume) -> tuple[NDArray[np.float64], float]:
+def _largest_ball(image: Volume) -> tuple[Doubles, float]:
     """The centre and radius in mm of the thickest part of the object: in a head, the cranium."""
     coarse = downsample(image, 5)
     tissue = coarse.data >= 0.45 * np.percentile(coarse.data, 98)
@@ -206,11 +206,11 @@ def _largest_ball(image: Volume) -> tuple[NDArray[np.float64], float]:
     return coarse.affine[:3, :3] @ index + coarse.affine[:3, 3], float(depth.max())
 
 
-def _rotation(pitch: float, roll: float = 0, yaw: float = 0) -> NDArray[np.float64]:
+def _rotation(pitch: float, roll: float = 0, yaw: float = 0) -> Doubles:
     return np.asarray(euler2mat(*np.radians([yaw, roll, pitch + _USUAL_PITCH])))
 
 
-def _pose(centre: NDArray[np.float64], size: float, rotation: NDArray[np.float64]) -> Affine:
+def _pose(centre: Doubles, size: float, rotation: Doubles) -> Doubles:
     pose = np.eye(4)
     pose[:3, :3] = size * ADULT_SCALE * rotation
     pose[:3, 3] = centre - pose[:3, :3] @ BRAIN_CENTRE

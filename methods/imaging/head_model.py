@@ -6,14 +6,14 @@ The brain is ICBM152's and all around it is pydeface's average head.
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
 from evensite.methods.imaging.affine_fit import Pattern, make_pattern, sample
 from evensite.methods.imaging.morphology import bounding_box, dilated, filled, largest_part
 from evensite.methods.imaging.resampling import downsample, resample
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.volume import Grid, Volume
 
 #: The head and its surroundings at 2 mm, symmetric about the midline.
 MODEL_GRID = Grid(
@@ -28,7 +28,7 @@ ADULT_SCALE = float(np.cbrt(np.linalg.det(MNI_TO_HEAD)))
 _SURROUNDINGS = 20.0  # mm of MNI space around the brain that guide the fit: skull and scalp
 
 
-def _on_model_grid(volume: Volume, mni_to_volume: Affine | None = None) -> NDArray[np.float32]:
+def _on_model_grid(volume: Volume, mni_to_volume: Doubles | None = None) -> Singles:
     return resample(downsample(volume, 2), MODEL_GRID, mni_to_volume).data
 
 
@@ -67,6 +67,6 @@ def head_pattern(millimetres: float) -> Pattern:
 
 
 @cache
-def pattern_depth(millimetres: float) -> NDArray[np.float32]:
+def pattern_depth(millimetres: float) -> Singles:
     """How deep in the brain each point of `head_pattern` lies, in mm of MNI space."""
     return -sample(head_pattern(millimetres), brain_distance(), np.eye(4))

@@ -3,12 +3,12 @@
 from typing import Literal
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 from scipy import ndimage
 
+from evensite.methods.arrays import Mask
 from evensite.methods.imaging.volume import Grid, Volume
 
-Mask = NDArray[np.bool_]
 Box = tuple[slice, ...]
 
 # Squared distances are counted in these parts of the squared radius, so that two fit in a byte.

@@ -10,15 +10,12 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.errors import DataError
 from evensite.methods.imaging import splines
-from evensite.methods.imaging.splines import Floats
 from evensite.methods.imaging.volume import Grid
-
-Doubles = NDArray[np.float64]
 
 PARAMETERS = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
 HEAD_RADIUS_MM = 50.0
@@ -59,7 +56,7 @@ def voxel_matrices(parameters: Doubles, grid: Grid) -> Doubles:
     return np.asarray(np.linalg.inv(frame) @ [rigid_matrix(row) for row in parameters] @ frame)
 
 
-def most_typical(volumes: Floats) -> int:
+def most_typical(volumes: Singles) -> int:
     """The index of the volume of (n, x, y, z) that is nearest their median: a still one."""
     thinned = volumes[:, ::2, ::2, ::2].reshape(len(volumes), -1)
     return int(np.abs(thinned - np.median(thinned, axis=0)).mean(axis=1).argmin())
@@ -71,13 +68,13 @@ class _Target:
 
     blur: tuple[float, ...]
     frame: Doubles
-    voxels: Floats
-    values: Floats
-    weights: Floats
-    jacobian: Floats
-    last_voxel: Floats
+    voxels: Singles
+    values: Singles
+    weights: Singles
+    jacobian: Singles
+    last_voxel: Singles
 
-    def align(self, volume: Floats, pose: Doubles, steps: int) -> tuple[Doubles, float]:
+    def align(self, volume: Singles, pose: Doubles, steps: int) -> tuple[Doubles, float]:
         """Gauss-Newton from `pose`: the pose reached, and the size in mm of the last step."""
         spline = splines.coefficients(volume, self.blur)
         to_voxels = np.linalg.inv(self.frame)
@@ -98,16 +95,16 @@ class _Target:
                 break
         return pose, size
 
-    def _weights_in_view(self, matrix: Doubles) -> Floats:
+    def _weights_in_view(self, matrix: Doubles) -> Singles:
         """Tissue that has left the field of view fades out of the fit over half a voxel."""
         single = matrix.astype(np.float32)
         moved = single[:3, :3] @ self.voxels.T + single[:3, 3:]
         margin = np.minimum(moved, self.last_voxel - moved).min(axis=0)
-        weights: Floats = self.weights * np.clip(2 * margin, 0, 1)
+        weights: Singles = self.weights * np.clip(2 * margin, 0, 1)
         return weights
 
 
-def _linearise(reference: Floats, grid: Grid, blur_mm: float, count: int) -> _Target:
+def _linearise(reference: Singles, grid: Grid, blur_mm: float, count: int) -> _Target:
     """Keep the `count` voxels that say most about the pose, weighted by smoothed intensity."""
     frame = centred_frame(grid)
     spacing = np.diag(frame)[:3]
@@ -120,7 +117,7 @@ def _linearise(reference: Floats, grid: Grid, blur_mm: float, count: int) -> _Ta
     voxels = np.argwhere(weights > 0.05 * weights.max()).astype(np.float32, order="C")
     spline = splines.coefficients(reference, blur)
 
-    def shifted(axis: int, by: float) -> Floats:
+    def shifted(axis: int, by: float) -> Singles:
         matrix = np.eye(4)
         matrix[axis, 3] = by
         return splines.sample(spline, matrix, voxels)
@@ -137,7 +134,7 @@ def _linearise(reference: Floats, grid: Grid, blur_mm: float, count: int) -> _Ta
     return _Target(blur, frame, voxels, values, weights[best], jacobian, last_voxel)
 
 
-def estimate_motion(volumes: Iterable[Floats], reference: Floats, grid: Grid) -> Doubles:
+def estimate_motion(volumes: Iterable[Singles], reference: Singles, grid: Grid) -> Doubles:
     """Motion parameters that align each volume to `reference` by weighted least squares."""
     fine = _linearise(reference, grid, 0.0, 16_000)
     coarse = _linearise(reference, grid, _COARSE_BLUR_MM, 8_000)
@@ -156,11 +153,11 @@ def estimate_motion(volumes: Iterable[Floats], reference: Floats, grid: Grid) ->
 
 
 def realign(
-    volumes: Iterable[Floats],
+    volumes: Iterable[Singles],
     parameters: Doubles,
     grid: Grid,
-    mask: NDArray[np.bool_] | None = None,
-) -> Iterator[Floats]:
+    mask: Mask | None = None,
+) -> Iterator[Singles]:
     """Each volume with its motion undone by cubic splines: 3D, or the voxels of `mask` as 1D."""
     wanted = np.ones(grid.shape, bool) if mask is None else mask
     voxels = np.argwhere(wanted).astype(np.float32, order="C")
@@ -169,7 +166,7 @@ def realign(
         yield values.reshape(grid.shape) if mask is None else values
 
 
-def always_in_view(parameters: Doubles, grid: Grid) -> NDArray[np.bool_]:
+def always_in_view(parameters: Doubles, grid: Grid) -> Mask:
     """The voxels of the reference whose centres stay inside the field of view in every volume."""
     shape = np.array(grid.shape)
     matrices = voxel_matrices(parameters, grid)

@@ -4,12 +4,10 @@ import math
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import optimize
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.imaging.quality_formulas import Values, percentile
-
-Doubles = NDArray[np.float64]
 
 _FEWEST_VOXELS = 1000
 _BANDWIDTH = 4.0

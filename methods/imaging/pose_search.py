@@ -5,16 +5,15 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import apply_affine, from_matvec
-from numpy.typing import NDArray
 from scipy.optimize import minimize
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.imaging import splines
-from evensite.methods.imaging.motion import HEAD_RADIUS_MM, Doubles, rigid_matrix
-from evensite.methods.imaging.splines import Floats
+from evensite.methods.imaging.motion import HEAD_RADIUS_MM, rigid_matrix
 from evensite.methods.imaging.volume import Volume
 
 #: From the values at the points to the cost, and its derivative by each value.
-Cost = Callable[[Floats], tuple[float, Floats]]
+Cost = Callable[[Singles], tuple[float, Singles]]
 
 RIGID, AFFINE = 6, 12
 _NUDGE_VOXELS = 0.01
@@ -24,7 +23,7 @@ _NUDGE_VOXELS = 0.01
 class SmoothImage:
     """An image that can be read anywhere. A pose (4 x 4) maps points to its RAS mm."""
 
-    spline: Floats
+    spline: Singles
     to_voxels: Doubles
 
     @classmethod
@@ -33,17 +32,17 @@ class SmoothImage:
         data = np.ascontiguousarray(volume.data, np.float32)
         return cls(splines.coefficients(data, blur), np.asarray(np.linalg.inv(volume.affine)))
 
-    def at(self, points: Floats, pose: Doubles) -> Floats:
+    def at(self, points: Singles, pose: Doubles) -> Singles:
         return splines.sample(self.spline, self.to_voxels @ pose, points)
 
-    def sees(self, points: Floats, pose: Doubles) -> NDArray[np.bool_]:
+    def sees(self, points: Singles, pose: Doubles) -> Mask:
         """Which points lie between the centres of the outermost voxels."""
         voxels = apply_affine(self.to_voxels @ pose, points)
         return np.asarray(((voxels >= 0) & (voxels <= np.array(self.spline.shape) - 5)).all(axis=1))
 
 
 def best_pose(
-    image: SmoothImage, points: Floats, cost: Cost, start: Doubles, freedom: int = RIGID
+    image: SmoothImage, points: Singles, cost: Cost, start: Doubles, freedom: int = RIGID
 ) -> Doubles:
     """The nearest local minimum of `cost` from the pose `start`, by L-BFGS."""
     centre = from_matvec(np.eye(3), points.mean(axis=0, dtype=np.float64))
@@ -81,7 +80,7 @@ def _change(x: Doubles) -> Doubles:
     return rigid_matrix(np.concatenate([x[:3], scaled[3:6]])) @ shape
 
 
-def distance(first: Doubles, second: Doubles, points: Floats) -> float:
+def distance(first: Doubles, second: Doubles, points: Singles) -> float:
     """The root mean square distance in mm between where two poses put `points`."""
     gaps = apply_affine(first, points) - apply_affine(second, points)
     return float(np.sqrt((gaps**2).sum(axis=1).mean()))

@@ -4,10 +4,10 @@ import math
 from dataclasses import asdict, dataclass, field
 
 import numpy as np
-from numpy.typing import NDArray
 
-Values = NDArray[np.float32] | NDArray[np.float64]
-Mask = NDArray[np.bool_]
+from evensite.methods.arrays import Doubles, Mask, Singles
+
+Values = Singles | Doubles
 
 #: The SD of a Rayleigh distribution, in units of the SD of the noise in each channel.
 RAYLEIGH_SD = math.sqrt((4 - math.pi) / 2)
@@ -189,7 +189,7 @@ def overlap(first: Values, second: Values) -> float:
     return ratio(float(shared), float(np.maximum(first, second).sum(dtype=np.float64)))
 
 
-def geometry(shape: tuple[int, ...], spacing: NDArray[np.float64]) -> dict[str, float]:
+def geometry(shape: tuple[int, ...], spacing: Doubles) -> dict[str, float]:
     """`size_x` to `size_z` in voxels, and `spacing_x` to `spacing_z` in mm."""
     sizes = {f"size_{name}": shape[axis] for axis, name in enumerate("xyz")}
     # Headers hold single precision, whose last digits would make equal spacings differ.

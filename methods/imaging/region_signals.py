@@ -10,17 +10,15 @@ from itertools import islice, product
 
 import numpy as np
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
 from scipy import ndimage, sparse
 
+from evensite.methods.arrays import Doubles, Indices, Mask, Singles
 from evensite.methods.assets.atlases import Atlas
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.bold_registration import Placement
-from evensite.methods.imaging.morphology import Mask, eroded
-from evensite.methods.imaging.motion import Doubles
+from evensite.methods.imaging.morphology import eroded
 from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.separable import smoothed
-from evensite.methods.imaging.splines import Floats
 from evensite.methods.imaging.volume import Grid, Volume
 
 SIGNAL_SHARE = 0.25
@@ -70,7 +68,7 @@ def region_operator(atlas: Atlas, points: Doubles, covered: Volume, fwhm: float)
 
 
 def _trilinear_weights(
-    voxels: Doubles, members: NDArray[np.intp], count: int, shape: tuple[int, ...]
+    voxels: Doubles, members: Indices, count: int, shape: tuple[int, ...]
 ) -> sparse.csr_array:
     low = np.floor(voxels).astype(np.intp)
     shares = (low + 1 - voxels, voxels - low)
@@ -122,11 +120,11 @@ class Signals:
 
     regions: Doubles
     means: dict[str, Doubles]
-    voxels: dict[str, Floats]
+    voxels: dict[str, Singles]
 
 
 def extract_signals(
-    read: Callable[[Mask], Iterable[Floats]],
+    read: Callable[[Mask], Iterable[Singles]],
     operators: Sequence[RegionOperator],
     masks: Mapping[str, Mask],
     keep_voxels: bool = False,

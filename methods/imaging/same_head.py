@@ -4,17 +4,18 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.imaging.affine_fit import Pattern, align, detail, make_pattern, rotation_of
 from evensite.methods.imaging.face_check import Survey
 from evensite.methods.imaging.head_fit import candidate_fits
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 
 _SCALES = (8.0, 4.0)  # mm
 _KNOTS = (0.3, 0.6, 0.85, 1.05)  # of the brain's level: between air, fluid, grey, white and fat
 _SURROUNDINGS = 25.0  # mm around the brain; the neck and jaw move on their own
 
 
-def poses_through(known: Survey, image: Volume) -> Iterator[Affine]:
+def poses_through(known: Survey, image: Volume) -> Iterator[Doubles]:
     """Maps from MNI mm to the mm of a working copy, carried over from a `known` image of the head.
 
     The first starts from where the headers place the two images. The second, for a head that was
@@ -26,7 +27,7 @@ def poses_through(known: Survey, image: Volume) -> Iterator[Affine]:
     mni_to_frame = np.linalg.inv(frame) @ known.mni_to_image
     levels = [(_pattern(known, frame, mm), detail(image, mm)) for mm in _SCALES]
 
-    def fitted(transform: Affine) -> Affine:
+    def fitted(transform: Doubles) -> Doubles:
         for pattern, details in levels:
             transform = align(pattern, details, transform, steps=30, stiffness=None).transform
         return np.asarray(transform @ mni_to_frame)
@@ -37,7 +38,7 @@ def poses_through(known: Survey, image: Volume) -> Iterator[Affine]:
     yield fitted(start)
 
 
-def _pattern(known: Survey, frame: Affine, millimetres: float) -> Pattern:
+def _pattern(known: Survey, frame: Doubles, millimetres: float) -> Pattern:
     """Channels whose mixes are the piecewise linear functions of the known image's intensity."""
     affine = np.linalg.inv(frame) @ known.image.affine
     channels = [Volume((known.relative - knot).clip(0), affine) for knot in (0, *_KNOTS)]

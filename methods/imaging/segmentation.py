@@ -2,18 +2,18 @@
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.assets.brain_template import fine_priors, tissue_priors
 from evensite.methods.imaging.anatomy import MniTransform
 from evensite.methods.imaging.gaussian_sampling import gaussian_samples
-from evensite.methods.imaging.morphology import Mask
 from evensite.methods.imaging.quality_formulas import percentile
-from evensite.methods.imaging.separable import Floats, interpolated
-from evensite.methods.imaging.volume import Affine, Grid, Volume
+from evensite.methods.imaging.separable import interpolated
+from evensite.methods.imaging.volume import Grid, Volume
 
 _SAMPLE = 150_000
 
 
-def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Floats:
+def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Singles:
     """The template's tissue probabilities (3, n) at the voxels of a mask on `grid`."""
     # The priors are smooth, so they are warped at 2 mm and interpolated from there.
     step = np.maximum(2 / grid.spacing, 1)
@@ -24,7 +24,7 @@ def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Floats:
     return np.stack([interpolated(prior, grid)[mask] for prior in maps])
 
 
-def affine_priors_in(mask: Mask, grid: Grid, mni_to_image: Affine) -> Floats:
+def affine_priors_in(mask: Mask, grid: Grid, mni_to_image: Doubles) -> Singles:
     """As `priors_in`, but as MRIQC has them: from the 1 mm maps, by the affine transform alone.
 
     The interpolator matters. A prior of exactly 0 all but forbids its tissue in `soft_posteriors`,
@@ -35,7 +35,7 @@ def affine_priors_in(mask: Mask, grid: Grid, mni_to_image: Affine) -> Floats:
     return gaussian_samples(np.stack([prior.data for prior in priors]), mask, to_voxels)
 
 
-def segment(values: Floats, priors: Floats) -> Floats:
+def segment(values: Singles, priors: Singles) -> Singles:
     """Tissue probabilities of bias-corrected intensities (n,), in any contrast.
 
     The classes share one variance, so each border lies midway between two tissues' intensities and
@@ -54,7 +54,7 @@ def segment(values: Floats, priors: Floats) -> Floats:
     return _posteriors(values, means, shared, log_priors)
 
 
-def soft_posteriors(values: Floats, priors: Floats) -> Floats:
+def soft_posteriors(values: Singles, priors: Singles) -> Singles:
     """The broad tissue weights under MRIQC's statistics: Atropos's model as MRIQC sets it.
 
     That is five updates of the classes that the priors' own labels give, with the posterior
@@ -77,7 +77,7 @@ def soft_posteriors(values: Floats, priors: Floats) -> Floats:
     return _posteriors(values, means, variances, _weak_log_priors(shares), 0.9)
 
 
-def _weak_log_priors(shares: Floats) -> Floats:
+def _weak_log_priors(shares: Singles) -> Singles:
     """Normalized, and scaled so that a power of 0.9 leaves 0.1. In the memory of `shares`."""
     shares /= shares.sum(axis=0)
     np.log(shares.clip(1e-10, out=shares), out=shares)
@@ -85,7 +85,7 @@ def _weak_log_priors(shares: Floats) -> Floats:
     return shares
 
 
-def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
+def _moments(values: Singles, weights: Singles) -> tuple[Singles, Singles]:
     totals = weights.sum(axis=1) + 1e-9
     means = weights @ values / totals
     variances = (weights * (values - means[:, None]) ** 2).sum(axis=1) / totals
@@ -93,8 +93,8 @@ def _moments(values: Floats, weights: Floats) -> tuple[Floats, Floats]:
 
 
 def _posteriors(
-    values: Floats, means: Floats, variances: Floats, log_priors: Floats, power: float = 1.0
-) -> Floats:
+    values: Singles, means: Singles, variances: Singles, log_priors: Singles, power: float = 1.0
+) -> Singles:
     """Normalized (prior x likelihood)^power, computed in the memory of `log_priors`."""
     scores = log_priors
     for score, mean, variance in zip(scores, means, variances, strict=True):

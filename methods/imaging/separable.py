@@ -4,20 +4,18 @@ from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Singles
 from evensite.methods.imaging.volume import Grid, Volume
-
-Floats = NDArray[np.float32]
 
 
 @dataclass(frozen=True, eq=False)
 class Separable:
     """A linear map from one grid to another, held as a (target, source) matrix for each axis."""
 
-    x: Floats
-    y: Floats
-    z: Floats
+    x: Singles
+    y: Singles
+    z: Singles
 
     @classmethod
     def between(cls, source: Grid, target: Grid, sigma: float = 0.0) -> Self:
@@ -36,7 +34,7 @@ class Separable:
             matrices.append((weights / weights.sum(axis=1, keepdims=True)).astype(np.float32))
         return cls(*matrices)
 
-    def __call__(self, data: Floats) -> Floats:
+    def __call__(self, data: Singles) -> Singles:
         """Apply to an array (..., x, y, z)."""
         *channels, _, ny, nz = data.shape
         if self.x.shape[0] > self.x.shape[1]:
@@ -48,13 +46,13 @@ class Separable:
         return self.y @ planes @ self.z.T
 
 
-def interpolated(volume: Volume, grid: Grid) -> Floats:
+def interpolated(volume: Volume, grid: Grid) -> Singles:
     """A 3D image on another grid whose axes are parallel to its own, by linear interpolation."""
     data = np.ascontiguousarray(volume.data, dtype=np.float32)
     return Separable.between(volume.grid, grid)(data)
 
 
-def smoothed(volume: Volume, sigma: float) -> Floats:
+def smoothed(volume: Volume, sigma: float) -> Singles:
     """A 3D image under a Gaussian whose SD is `sigma` mm."""
     data = np.ascontiguousarray(volume.data, dtype=np.float32)
     return Separable.between(volume.grid, volume.grid, sigma)(data)

@@ -5,16 +5,13 @@ from collections.abc import Iterable, Iterator
 from itertools import islice
 
 import numpy as np
-from numpy.typing import NDArray
 
-from evensite.methods.imaging.splines import Floats
+from evensite.methods.arrays import Doubles, Singles
 
 _REACH = 3
 
 
-def correct_slice_timing(
-    volumes: Iterable[Floats], delays: NDArray[np.float64]
-) -> Iterator[Floats]:
+def correct_slice_timing(volumes: Iterable[Singles], delays: Doubles) -> Iterator[Singles]:
     """Each volume as if all its slices had been read midway between the first and the last.
 
     `delays` is when each slice was read, in repetition times, shaped to broadcast over a volume.
@@ -38,8 +35,8 @@ def correct_slice_timing(
         yield result
 
 
-def _with_ends_repeated(volumes: Iterable[Floats]) -> Iterator[Floats]:
-    latest: list[Floats] = []
+def _with_ends_repeated(volumes: Iterable[Singles]) -> Iterator[Singles]:
+    latest: list[Singles] = []
     for volume in volumes:
         yield from [volume] * (1 if latest else _REACH + 1)
         latest = [volume]

@@ -3,14 +3,12 @@
 from functools import cache
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.compiled import kernel
 
-Floats = NDArray[np.float32]
 
-
-def coefficients(volume: Floats, blur: tuple[float, ...] = (0.0, 0.0, 0.0)) -> Floats:
+def coefficients(volume: Singles, blur: tuple[float, ...] = (0.0, 0.0, 0.0)) -> Singles:
     """Spline coefficients of a 3D array, after a Gaussian of SD `blur` voxels along each axis.
 
     The result has two more samples at each end of each axis, so that sampling needs no edge cases.
@@ -23,7 +21,7 @@ def coefficients(volume: Floats, blur: tuple[float, ...] = (0.0, 0.0, 0.0)) -> F
 
 
 @cache
-def _prefilter(length: int, blur: float) -> Floats:
+def _prefilter(length: int, blur: float) -> Singles:
     """(length + 4, length): samples to coefficients, the end samples being repeated outwards."""
     size = length + 4
     padded = np.eye(length)[np.clip(np.arange(size) - 2, 0, length - 1)]
@@ -56,7 +54,7 @@ def _taps(
 
 
 @kernel(fastmath=True)
-def sample(spline: Floats, matrix: NDArray[np.float64], voxels: Floats) -> Floats:
+def sample(spline: Singles, matrix: Doubles, voxels: Singles) -> Singles:
     """The spline at `matrix` (4 x 4) applied to `voxels` (n, 3). Beyond the edge, the edge."""
     m = matrix.astype(np.float32)
     flat = spline.reshape(-1)

@@ -9,12 +9,9 @@ from dataclasses import dataclass
 from statistics import NormalDist
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.imaging.quality_formulas import mad, percentile
-
-Series = NDArray[np.float32]
-Doubles = NDArray[np.float64]
 
 DUMMY_WINDOW = 50  # volumes
 _DUMMY_Z = 3.5
@@ -44,7 +41,7 @@ def dummy_volumes(global_signal: Doubles) -> int:
     return int(np.argmax(np.abs(early - centre) <= _DUMMY_Z * mad(early, centre)))
 
 
-def dvars(series: Series) -> Dvars:
+def dvars(series: Singles) -> Dvars:
     """The RMS change from the volume before (Power 2012), and standardized forms (Nichols 2013).
 
     `std` divides it by the change that the voxels' SD and autocorrelation predict on average;
@@ -72,7 +69,7 @@ def dvars(series: Series) -> Dvars:
     return Dvars(rms * 1000 / level, rms * voxels / predicted_sum, scaled_rms)
 
 
-def outlier_fraction(series: Series) -> Doubles:
+def outlier_fraction(series: Singles) -> Doubles:
     """Per volume, the share of voxels that are far from their own median, as AFNI's 3dToutcount.
 
     Far is sqrt(pi / 2) MADs times the normal quantile of 0.001 over the number of volumes.
@@ -88,7 +85,7 @@ def outlier_fraction(series: Series) -> Doubles:
     return outliers / len(series)
 
 
-def quality_index(series: Series) -> Doubles:
+def quality_index(series: Singles) -> Doubles:
     """Per volume, one minus its Spearman correlation with the median volume, as AFNI's 3dTqual.
 
     A blank volume resembles nothing, and scores 1.
@@ -97,7 +94,7 @@ def quality_index(series: Series) -> Doubles:
     return np.array([1 - _unit_ranks(volume) @ typical for volume in series.T])
 
 
-def gcor(series: Series) -> float:
+def gcor(series: Singles) -> float:
     """The mean correlation over all pairs of voxels that vary (Saad 2013)."""
     total, voxels = np.zeros(series.shape[1]), 0
     for block in _blocks(series):
@@ -107,30 +104,30 @@ def gcor(series: Series) -> float:
     return float(total @ total) / voxels**2 if voxels else math.nan
 
 
-def tsnr(mean: Series, sd: Series) -> float:
+def tsnr(mean: Singles, sd: Singles) -> float:
     """The median, over the voxels that vary, of the mean over time divided by the SD."""
     varies = sd > _FLAT * np.abs(mean)
     return percentile(mean[varies] / sd[varies], 50)
 
 
-def _blocks(series: Series) -> Iterator[Series]:
+def _blocks(series: Singles) -> Iterator[Singles]:
     """Few enough voxels at a time for the temporary arrays to stay in the processor's cache."""
     step = max(1, _BLOCK_VALUES // series.shape[1])
     for start in range(0, len(series), step):
         yield np.ascontiguousarray(series[start : start + step])
 
 
-def _centred(block: Series) -> Series:
+def _centred(block: Singles) -> Singles:
     return np.asarray(block - block.mean(axis=1, keepdims=True))
 
 
-def _medians(block: Series) -> Series:
+def _medians(block: Singles) -> Singles:
     # A vectorised sort of short rows is several times faster than numpy.median's selection.
     ordered, count = np.sort(block), block.shape[1]
     return np.asarray(ordered[:, [(count - 1) // 2, count // 2]].mean(axis=1, keepdims=True))
 
 
-def _unit_ranks(values: Series) -> Doubles:
+def _unit_ranks(values: Singles) -> Doubles:
     """Ranks, with ties averaged, centred and scaled to unit length."""
     _, position, ties = np.unique(values, return_inverse=True, return_counts=True)
     ranks = (np.cumsum(ties) - ties / 2 - len(values) / 2)[position]

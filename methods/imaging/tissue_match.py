@@ -4,14 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.imaging.morphology import eroded
-from evensite.methods.imaging.motion import Doubles
 from evensite.methods.imaging.pose_search import Cost, SmoothImage, best_pose
 from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.separable import smoothed
-from evensite.methods.imaging.splines import Floats
 from evensite.methods.imaging.volume import Volume
 
 _OUTLINE_BLUR_MM = 4.0
@@ -23,8 +21,8 @@ class Match:
     """A BOLD image, and the tissue maps (n, 3) that are to explain it at `points` (n, 3)."""
 
     image: SmoothImage
-    points: Floats
-    tissues: Floats
+    points: Singles
+    tissues: Singles
 
     def refine(self, pose: Doubles, freedom: int) -> Doubles:
         """The nearest pose at which the tissue maps explain most of the image's variance."""
@@ -43,11 +41,11 @@ class Match:
         return float(np.sqrt(max(1 - unexplained, 0)))
 
 
-def _unexplained(tissues: Floats) -> Cost:
+def _unexplained(tissues: Singles) -> Cost:
     vectors, sizes, _ = np.linalg.svd(tissues - tissues.mean(axis=0), full_matrices=False)
     basis = vectors[:, sizes > 1e-3 * sizes[0]]
 
-    def cost(values: Floats) -> tuple[float, Floats]:
+    def cost(values: Singles) -> tuple[float, Singles]:
         centred = values - values.mean()
         residual = centred - basis @ (centred @ basis)
         total = float(centred @ centred) + 1e-9
@@ -57,26 +55,26 @@ def _unexplained(tissues: Floats) -> Cost:
     return cost
 
 
-def local_mean(volume: Volume, mask: NDArray[np.bool_], millimetres: float) -> Floats:
+def local_mean(volume: Volume, mask: Mask, millimetres: float) -> Singles:
     """The Gaussian-weighted mean of the voxels of `mask` around each voxel."""
     share = smoothed(volume.with_data(mask), millimetres)
     total = smoothed(volume.with_data(volume.data * mask), millimetres)
     return (total + np.float32(1e-3 * volume.data[mask].mean())) / (share + np.float32(1e-3))
 
 
-def evened(mean: Volume, mask: NDArray[np.bool_], millimetres: float) -> Volume:
+def evened(mean: Volume, mask: Mask, millimetres: float) -> Volume:
     """The image over its local mean in the brain `mask`, which undoes the coil's shading."""
     return mean.with_data(mean.data / local_mean(mean, mask, millimetres))
 
 
-def inner_detail(mean: Volume, mask: NDArray[np.bool_], millimetres: float) -> Volume:
+def inner_detail(mean: Volume, mask: Mask, millimetres: float) -> Volume:
     """Contrast finer than `millimetres`, around a level of 1, without outline or drop-outs."""
     contrast = np.clip(evened(mean, mask, millimetres).data, 0.7, 1.3)
     return mean.with_data(np.where(eroded(mask, mean.spacing.max(), mean.spacing), contrast, 1))
 
 
 def matches(
-    mean: Volume, mask: NDArray[np.bool_], tissues: tuple[Volume, ...], detail_mm: float
+    mean: Volume, mask: Mask, tissues: tuple[Volume, ...], detail_mm: float
 ) -> tuple[Match, Match, Match]:
     """Three views of one problem: the outline, which pulls from afar, then broad and fine detail.
 
@@ -87,7 +85,7 @@ def matches(
     brain = maps[0].with_data(np.sum([tissue.data for tissue in maps], axis=0) > 0.5)
     depth = smoothed(brain, 5.0)
 
-    def match(image: SmoothImage, columns: list[Floats], least_depth: float, count: int) -> Match:
+    def match(image: SmoothImage, columns: list[Singles], least_depth: float, count: int) -> Match:
         voxels = np.random.default_rng(0).permutation(np.flatnonzero(depth > least_depth))
         chosen = np.unravel_index(np.sort(voxels[:count]), depth.shape)
         points = apply_affine(brain.affine, np.column_stack(chosen)).astype(np.float32)

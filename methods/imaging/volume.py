@@ -7,7 +7,7 @@ import numpy as np
 from nibabel import orientations
 from numpy.typing import NDArray
 
-Affine = NDArray[np.float64]
+from evensite.methods.arrays import Doubles
 
 
 @dataclass(frozen=True, eq=False)
@@ -15,10 +15,10 @@ class Grid:
     """A 3D lattice. `affine` (4 x 4) maps voxel indices to RAS millimetres."""
 
     shape: tuple[int, ...]
-    affine: Affine
+    affine: Doubles
 
     @property
-    def spacing(self) -> NDArray[np.float64]:
+    def spacing(self) -> Doubles:
         """The voxel's size along each array axis, in millimetres."""
         return np.asarray(np.linalg.norm(self.affine[:3, :3], axis=0))
 
@@ -28,14 +28,14 @@ class Volume:
     """A 3D image, or a 4D one with space first. `affine` maps voxel indices to RAS millimetres."""
 
     data: NDArray[Any]
-    affine: Affine
+    affine: Doubles
 
     @property
     def grid(self) -> Grid:
         return Grid(self.data.shape[:3], self.affine)
 
     @property
-    def spacing(self) -> NDArray[np.float64]:
+    def spacing(self) -> Doubles:
         """The voxel's size along each array axis, in millimetres."""
         return self.grid.spacing
 
@@ -47,7 +47,7 @@ class Volume:
         """A view whose axes run as near to right, anterior and superior as flips and swaps get."""
         return self.reoriented(np.eye(4))
 
-    def reoriented(self, like: Affine) -> Self:
+    def reoriented(self, like: Doubles) -> Self:
         """A view whose axes run as those of the affine `like` do. Nothing is resampled."""
         change = orientations.ornt_transform(
             orientations.io_orientation(self.affine), orientations.io_orientation(like)

@@ -1,20 +1,18 @@
 """Sampling images through a displacement field, and inverting such a field."""
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.compiled import kernel
-from evensite.methods.imaging.volume import Affine, Grid, Volume
-
-Floats = NDArray[np.float32]
+from evensite.methods.imaging.volume import Grid, Volume
 
 
 def warp(
     volume: Volume,
     grid: Grid,
     field: Volume,
-    before: Affine | None = None,
-    after: Affine | None = None,
+    before: Doubles | None = None,
+    after: Doubles | None = None,
 ) -> Volume:
     """Sample a 3D or 4D image trilinearly on `grid`. Beyond its edge, the edge's value holds.
 
@@ -39,7 +37,7 @@ def inverted(field: Volume, rounds: int = 8) -> Volume:
 
 
 @kernel(fastmath=True, inline="always")
-def _channels(data: Floats, x: float, y: float, z: float, values: Floats) -> None:
+def _channels(data: Singles, x: float, y: float, z: float, values: Singles) -> None:
     nx, ny, nz, channels = data.shape
     x, y, z = min(max(x, 0.0), nx - 1.0), min(max(y, 0.0), ny - 1.0), min(max(z, 0.0), nz - 1.0)
     i, j, k = np.uint64(x), np.uint64(y), np.uint64(z)
@@ -58,7 +56,9 @@ def _channels(data: Floats, x: float, y: float, z: float, values: Floats) -> Non
 
 
 @kernel(fastmath=True)
-def _warp(data: Floats, shifts: Floats, to_field: Affine, to_image: Affine, result: Floats) -> None:
+def _warp(
+    data: Singles, shifts: Singles, to_field: Doubles, to_image: Doubles, result: Singles
+) -> None:
     f, m = to_field, to_image
     shift = np.empty(3, np.float32)
     for i in range(result.shape[0]):

@@ -5,16 +5,16 @@ from functools import cache
 
 import numpy as np
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Indices, Singles
 from evensite.methods.assets.atlases import aal
 from evensite.methods.imaging.motion import framewise_displacement, voxel_matrices
 from evensite.methods.imaging.resampling import downsample, resample
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 from evensite.methods.simulate import scanner
 from evensite.methods.simulate.head import SimulatedHead
-from evensite.methods.simulate.networks import Doubles, planted_correlation, region_series
+from evensite.methods.simulate.networks import planted_correlation, region_series
 from evensite.methods.simulate.phantom import centred_grid, phantom
 from evensite.methods.simulate.scanner import Triple
 
@@ -48,7 +48,7 @@ class SimulatedRun:
 
     image: Volume
     motion: Doubles  # (volumes, 6), as methods.imaging.motion defines them
-    head_to_run: Affine  # from mm of the anatomical scan to mm of the run
+    head_to_run: Doubles  # from mm of the anatomical scan to mm of the run
     brain: Volume
     series: Doubles  # (volumes, 90), AAL's regions
     correlation: Doubles  # what the series were drawn from; their own differs by sampling
@@ -116,8 +116,8 @@ class _Source:
 
     rest: Volume
     brain: Volume
-    grey: NDArray[np.float32]
-    regions: NDArray[np.intp]
+    grey: Singles
+    regions: Indices
 
 
 @cache

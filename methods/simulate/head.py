@@ -8,10 +8,11 @@ import numpy as np
 from nibabel.affines import apply_affine
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.imaging.resampling import resample
-from evensite.methods.imaging.volume import Affine, Volume
+from evensite.methods.imaging.volume import Volume
 from evensite.methods.simulate import scanner
-from evensite.methods.simulate.phantom import Floats, Phantom, centred_grid, phantom
+from evensite.methods.simulate.phantom import Phantom, centred_grid, phantom
 from evensite.methods.simulate.scanner import Triple
 
 _CENTRE_MNI = np.array([0.0, -10.0, -12.0])
@@ -39,7 +40,7 @@ class SimulatedHead:
 
     image: Volume
     bias: Volume
-    mni_to_world: Affine
+    mni_to_world: Doubles
     source: Phantom
 
     @cached_property
@@ -63,7 +64,7 @@ class SimulatedHead:
         """The mask of the part of the head that pydeface's mask removes."""
         return self.image.with_data(self._placed(self.source.face) > 0.5)
 
-    def _placed(self, data: Floats) -> Floats:
+    def _placed(self, data: Singles) -> Singles:
         to_mni = np.asarray(np.linalg.inv(self.mni_to_world))
         return resample(self.source.volume(data), self.image.grid, to_mni).data
 

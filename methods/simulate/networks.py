@@ -5,11 +5,9 @@ correlation matrix.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.assets.atlases import DEFAULT_MODE, aal_regions
-
-Doubles = NDArray[np.float64]
 
 AGES = (20.0, 80.0)
 _DEFAULT_MODE_LOADING = (0.75, 0.25)  # at those ages

@@ -9,15 +9,14 @@ from functools import cache
 from typing import Literal
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import ndimage
 
+from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.assets import templates
 from evensite.methods.imaging.morphology import largest_part, opened
 from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.volume import Grid, Volume
 
-Floats = NDArray[np.float32]
 Contrast = Literal["T1w", "T2w", "bold"]
 
 #: CSF, grey matter and white matter, and the factor on the scalp and face. The brightest is 1.
@@ -36,12 +35,12 @@ class Phantom:
     """Maps from 0 to 1 on one grid. `outer` is the T1w signal of all that is not brain."""
 
     grid: Grid
-    tissues: tuple[Floats, Floats, Floats]  # CSF, grey matter, white matter
-    outer: Floats
-    head: Floats
-    face: Floats
+    tissues: tuple[Singles, Singles, Singles]  # CSF, grey matter, white matter
+    outer: Singles
+    head: Singles
+    face: Singles
 
-    def volume(self, data: Floats) -> Volume:
+    def volume(self, data: Singles) -> Volume:
         return Volume(data, self.grid.affine)
 
     def picture(self, contrast: Contrast) -> Volume:
@@ -51,7 +50,7 @@ class Phantom:
         return self.volume(brain + outer * self.outer)
 
 
-def centred_grid(centre: NDArray[np.float64], field: NDArray[np.float64], voxel: float) -> Grid:
+def centred_grid(centre: Doubles, field: Doubles, voxel: float) -> Grid:
     """An RAS grid of cubic voxels that covers `field` (mm along each axis) around `centre`."""
     shape = np.ceil(field / voxel).astype(int)
     affine = np.diag([voxel, voxel, voxel, 1.0])
@@ -64,7 +63,7 @@ def phantom(millimetres: float = 2.0) -> Phantom:
     """The head at a resolution. It is built once per process."""
     grid = centred_grid(_FIELD_MM.mean(axis=1), np.ptp(_FIELD_MM, axis=1), millimetres)
 
-    def placed(template: Volume, transform: NDArray[np.float64] | None = None) -> Floats:
+    def placed(template: Volume, transform: Doubles | None = None) -> Singles:
         return resample(downsample(template, millimetres), grid, transform).data
 
     t1 = templates.icbm_template("t1")
@@ -87,7 +86,7 @@ def phantom(millimetres: float = 2.0) -> Phantom:
     return Phantom(grid, (shares[0], shares[1], shares[2]), outer, head, face)
 
 
-def _solid(mask: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _solid(mask: Mask) -> Mask:
     """The largest piece, with the holes of each axial slice filled."""
     in_plane = np.zeros((3, 3, 3), bool)
     in_plane[:, :, 1] = ndimage.generate_binary_structure(2, 1)

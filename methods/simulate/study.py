@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from evensite.methods.arrays import Doubles
 from evensite.methods.simulate.bold import BoldSettings
 from evensite.methods.simulate.head import HeadSettings
-from evensite.methods.simulate.networks import AGES, Doubles, planted_correlation
+from evensite.methods.simulate.networks import AGES, planted_correlation
 from evensite.methods.simulate.scanner import Triple
 
 
