@@ -3,13 +3,11 @@
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from bids import BIDSLayout, BIDSLayoutIndexer
-from bids.layout import Query
 
 from evensite.dataset.bids import (
     IMAGE_EXTENSIONS,
@@ -20,8 +18,8 @@ from evensite.dataset.bids import (
     is_bids_name,
     participant_id,
 )
-from evensite.dataset.files import read_json
-from evensite.methods.errors import NothingMatchedError, UsageError
+from evensite.dataset.filter_file import refused_files
+from evensite.methods.errors import NothingMatchedError
 
 log = logging.getLogger(__name__)
 
@@ -62,7 +60,7 @@ def read_study(root: Path, selection: Selection) -> Study:
     layout = _index(root, labels if selection.participants else None)
     paths = sorted(Path(path) for path in layout.get(return_type="filename"))
     kind = _kind(root, paths)
-    refused = _refused_by_filters(layout, selection.filter_file)
+    refused = refused_files(layout, selection.filter_file) if selection.filter_file else set()
     sidecars = Sidecars(root)
     found: dict[str, list[Scan]] = defaultdict(list)
     for path in _scan_paths(root, paths, kind):
@@ -125,28 +123,3 @@ def _is_selected(scan: Scan, selection: Selection) -> bool:
         and (not tasks or scan.datatype != "func" or scan.entities.get("task") in tasks)
         and (not selection.modalities or modality.lower() in map(str.lower, selection.modalities))
     )
-
-
-def _refused_by_filters(layout: BIDSLayout, path: Path | None) -> set[str]:
-    """The files that fMRIPrep's kind of filter file, `{"bold": {"run": 1}}`, leaves out."""
-    refused: set[str] = set()
-    for name, query in read_json(path).items() if path else ():
-        if not isinstance(query, Mapping):
-            raise UsageError(f"{path}: {name!r} must hold entities and their values in braces.")
-        suffix = f"^({re.escape(name)}|timeseries)$" if name == "bold" else f"^{re.escape(name)}$"
-        scope = {"datatype": name} if name == "fmap" else {"suffix": f"(?i){suffix}"}
-        wanted = {key: _query_value(value) for key, value in query.items()}
-        if wanted.get("suffix") == "bold":
-            wanted["suffix"] = ["bold", "timeseries"]
-        try:
-            kept = layout.get(return_type="filename", **wanted)
-        except (ValueError, TypeError) as error:
-            raise UsageError(f"{path}, under {name!r}: {error}") from error
-        refused |= set(layout.get(return_type="filename", regex_search=True, **scope)) - set(kept)
-    return refused
-
-
-def _query_value(value: Any) -> Any:
-    if isinstance(value, list):
-        return [_query_value(item) for item in value]
-    return Query.ANY if value == "*" else Query.NONE if value is None else value

@@ -2,6 +2,8 @@ import json
 
 import pytest
 from bids import BIDSLayout
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
 
 from evensite.dataset.index import Selection, read_study
 from evensite.methods.errors import DataError, UsageError
@@ -66,3 +68,49 @@ def test_a_filter_file_narrows_its_own_kind_of_scan(root):
     path.write_text('{"bold": {"colour": "red"}}')
     with pytest.raises(UsageError, match=r"filter\.json.*colour"):
         scans(root, filter_file=path)
+
+
+@pytest.mark.parametrize(
+    ("text", "same_as"),
+    [
+        ('{"bold": {"run": "<Query.NONE: 1>"}}', '{"bold": {"run": null}}'),
+        ('{"bold": {"run": "<Query.ANY: 2>"}}', '{"bold": {"run": "*"}}'),
+        ('{"bold": {"session": "ses-b"}}', '{"bold": {"session": "b"}}'),
+        ('{"func": {"task": "rest"}, "T2starw": {"run": 1}}', '{"bold": {"task": "rest"}}'),
+        ('{"BOLD": {"task": "^re", "regex_search": true}}', '{"bold": {"task": "rest"}}'),
+    ],
+)
+def test_filters_as_people_write_them(root, text, same_as):
+    (root / "typed.json").write_text(text)
+    (root / "clean.json").write_text(same_as)
+    found = scans(root, filter_file=root / "typed.json")
+    assert found == scans(root, filter_file=root / "clean.json")
+    assert 1 < len(found) < len(scans(root))
+
+
+def test_a_filter_that_cannot_be_what_was_meant_is_named(root, caplog):
+    path = root / "filter.json"
+    path.write_text('{"tw1": {"session": "a"}}')
+    with pytest.raises(UsageError, match=r"filter\.json: 'tw1' is not a kind of scan"):
+        scans(root, filter_file=path)
+    path.write_text('{"t1w": {"session": 1}}')
+    assert "T1w" not in [scan.suffix for scan in scans(root, filter_file=path)]
+    assert "leaves out every t1w file" in caplog.text
+
+
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.floats() | st.text("(*1ab-", max_size=3),
+    lambda inner: st.lists(inner, max_size=2) | st.dictionaries(st.just("run"), inner),
+    max_leaves=3,
+)
+KEYS = st.sampled_from(["run", "task", "suffix", "extension", "regex_search", "scope"])
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture])
+@given(st.dictionaries(KEYS, VALUES, max_size=3))
+def test_any_filter_narrows_only_its_own_kind_or_names_the_file(root, query):
+    (root / "filter.json").write_text(json.dumps({"bold": query}))
+    try:
+        assert scans(root, filter_file=root / "filter.json")[0].suffix == "T1w"
+    except UsageError as error:
+        assert "filter.json" in str(error)
