@@ -17,8 +17,7 @@ from evensite.dataset.files import write_text
 from evensite.methods.errors import EvensiteError, UsageError
 from evensite.workflows import group_level
 from evensite.workflows.jobs import Context
-from evensite.workflows.participant_level import plan, touches_scans
-from evensite.workflows.steps import unfinished
+from evensite.workflows.participant_level import has_work, plan
 
 _LARGEST_ARRAY = 1000  # Slurm's default MaxArraySize is 1001
 _FROM_THE_JOB = ("nprocs", "mem", "use_plugin")
@@ -30,9 +29,10 @@ def write_and_submit(args: argparse.Namespace) -> None:
         raise UsageError(f"There is no image {args.image}.")
     context = Context(args.bids_dir, study.kind, args.out_dir, Path(), args.random_seed)
     stages, settings = levels.stages(args, study), options.group.settings(args)
-    plans = [(person, plan(context, person, stages)) for person in study.participants]
     missing = [
-        person for person, jobs in plans if touches_scans(jobs) and unfinished(context, jobs)
+        person
+        for person in study.participants
+        if has_work(context, person.label, plan(context, person, stages))
     ]
     if not missing and group_level.is_finished(context, study.participants, settings):
         print("Both levels are finished; there is nothing to submit.")

@@ -3,7 +3,7 @@
 import argparse
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from evensite.bids_app import options
@@ -33,17 +33,8 @@ def stage_names(args: argparse.Namespace, study: Study) -> Sequence[str]:
 
 def stages(args: argparse.Namespace, study: Study) -> list[Stage]:
     """The stages asked for, with their settings. Each is imported only if it is used."""
-    names, found = stage_names(args, study), list[Stage]()
-    if "deface" in names:
-        from evensite.workflows import sharing
-
-        face = options.deface.settings(args)
-        found.append(partial(sharing.plan, settings=face, named_columns=args.keep_columns))
-    if "quality" in names:
-        from evensite.workflows import quality
-
-        face = options.deface.settings(args)
-        found.append(lambda context, person: quality.plan(context, person, face))
+    names = stage_names(args, study)
+    found = list(_head_stages(args, names)) if {"deface", "quality"} & set(names) else []
     has_runs = any(person.select("bold", "timeseries") for person in study.participants)
     if "connectivity" in names and has_runs:
         from evensite.workflows import connectivity
@@ -58,6 +49,19 @@ def stages(args: argparse.Namespace, study: Study) -> list[Stage]:
     return found
 
 
+def _head_stages(args: argparse.Namespace, names: Sequence[str]) -> Iterator[Stage]:
+    """Both follow the defacing options: a quality page shows no more than the shared image."""
+    face = options.deface.settings(args)
+    if "deface" in names:
+        from evensite.workflows import sharing
+
+        yield partial(sharing.plan, settings=face, named_columns=args.keep_columns)
+    if "quality" in names:
+        from evensite.workflows import quality
+
+        yield lambda context, person: quality.plan(context, person, face)
+
+
 def participant(args: argparse.Namespace, context: Context, study: Study) -> int:
     execution = options.execution.settings(args)
     with Display() as display:
@@ -65,8 +69,11 @@ def participant(args: argparse.Namespace, context: Context, study: Study) -> int
             context, study.participants, stages(args, study), execution, display
         )
     write_citation(context.out_dir, summary.records)
-    write_rosters(context, [person.label for person in study.participants], args.keep_columns)
-    faults = _share(args, context, study) if "deface" in stage_names(args, study) else []
+    labels = [person.label for person in study.participants]
+    write_rosters(context, labels, args.keep_columns)
+    faults = _share(args, context, labels) if "deface" in stage_names(args, study) else []
+    for label in labels:
+        Ledger(context.out_dir).close_books(label)
     counts = Counter(record.status for record in summary.records)
     _name(logging.WARNING, "Excluded", _reasons(summary.records, "excluded"), _LINES_SHOWN)
     _name(logging.ERROR, "Failed", [*_reasons(summary.records, "failed"), *faults], None)
@@ -79,11 +86,10 @@ def participant(args: argparse.Namespace, context: Context, study: Study) -> int
     return DataError.exit_status if counts["failed"] or faults else 0
 
 
-def _share(args: argparse.Namespace, context: Context, study: Study) -> list[str]:
+def _share(args: argparse.Namespace, context: Context, labels: Sequence[str]) -> list[str]:
     from evensite.dataset.shareable_root import withheld_path
     from evensite.workflows import sharing
 
-    labels = [person.label for person in study.participants]
     left_out, faults = sharing.finish(context, labels, args.keep_columns)
     withheld = sum(part == "whole file" for _, part, _ in left_out)
     print(f"Shareable dataset: {shareable_dir(context.out_dir)}")

@@ -14,7 +14,14 @@ from typing import Literal
 from filelock import FileLock
 
 from evensite.dataset.bids import Participant
-from evensite.dataset.files import PARTIAL_PREFIX, announce, plain, read_json, write_json
+from evensite.dataset.files import (
+    PARTIAL_PREFIX,
+    announce,
+    plain,
+    read_json,
+    write_bytes,
+    write_json,
+)
 from evensite.methods.errors import DataError
 
 FORMAT_VERSION = 1
@@ -128,6 +135,17 @@ class Ledger:
 
     def write(self, owner: str, name: str, record: Record) -> None:
         write_json({"format": FORMAT_VERSION, **asdict(record)}, self._path(owner, name, "json"))
+
+    def open_books(self, label: str) -> None:
+        """Note that a run owes this participant a page and rows in the shared tables."""
+        write_bytes(b"", self.folder / "open" / label)
+
+    def close_books(self, label: str) -> None:
+        (self.folder / "open" / label).unlink(missing_ok=True)
+
+    def books_are_open(self, label: str) -> bool:
+        """Whether a run was cut short, even if after the participant's last step."""
+        return (self.folder / "open" / label).exists()
 
     @contextmanager
     def locked(self, name: str) -> Iterator[None]:

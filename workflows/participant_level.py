@@ -36,6 +36,12 @@ def touches_scans(jobs: Sequence[Job]) -> bool:
     return any(job.scan.datatype for job in jobs)
 
 
+def has_work(context: Context, label: str, jobs: Sequence[Job]) -> bool:
+    """Whether running a participant's planned jobs would change anything."""
+    cut_short = Ledger(context.out_dir).books_are_open(label)
+    return touches_scans(jobs) and (cut_short or bool(unfinished(context, jobs)))
+
+
 def run_participants(
     context: Context,
     participants: Sequence[Participant],
@@ -54,6 +60,8 @@ def run_participants(
     for label in plans:
         _forget_removed_scans(context, label)
     waiting = {label: unfinished(context, jobs) for label, jobs in plans.items()}
+    for label in filter(waiting.get, waiting):
+        ledger.open_books(label)
     run_jobs(context, list(waiting.values()), execution, observer)
     records = []
     for label, jobs in plans.items():

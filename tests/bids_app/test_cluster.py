@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from evensite.bids_app import cluster
+from evensite.bids_app import cluster, levels
 from evensite.bids_app.cli import main
 from evensite.workflows.simulated_dataset import StudySettings, write_dataset
 
@@ -52,6 +52,21 @@ def test_only_what_is_missing_goes_into_the_array(series_dataset, tmp_path, caps
     assert main([*folders, "participant", "group"]) == 0
     assert main(["slurm", *folders, "--submit"]) == 0
     assert "nothing to submit" in capsys.readouterr().out
+
+
+def test_a_task_cut_short_after_its_last_step_is_submitted_again(
+    series_dataset, tmp_path, monkeypatch, capsys
+):
+    def time_is_up(*_):
+        raise KeyboardInterrupt
+
+    folders = [str(series_dataset), str(tmp_path / "out")]
+    with monkeypatch.context() as patch:
+        patch.setattr(levels, "write_rosters", time_is_up)
+        assert main([*folders, "participant"]) == 130
+    assert main([*folders, "participant", "--participant-label", "01"]) == 0
+    assert main(["slurm", *folders]) == 0
+    assert "5 of 6 participants are still to do" in capsys.readouterr().out
 
 
 def test_a_folders_name_stays_a_name_in_the_script(series_dataset, tmp_path):
