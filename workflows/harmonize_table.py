@@ -12,13 +12,14 @@ import pandas as pd
 
 from evensite.dataset.feature_tables import Columns, FeatureTable, read_feature_table, respelled
 from evensite.dataset.files import write_text
-from evensite.dataset.models import load_model, save_model
+from evensite.dataset.models import read_model, save_model
 from evensite.dataset.tables import find_column, write_sheet
 from evensite.methods.errors import DataError, UsageError
-from evensite.methods.harmonize import METHODS, ComBat, HarmonizationWarning, LongitudinalComBat
-from evensite.methods.harmonize.base import FEWEST_SCANS
+from evensite.methods.harmonize.base import FEWEST_SCANS, HarmonizationWarning
+from evensite.methods.harmonize.combat import ComBatModel
+from evensite.methods.harmonize.kinds import new_model
+from evensite.methods.harmonize.longitudinal import LongitudinalComBatModel
 from evensite.methods.harmonize.scans import listed
-from evensite.methods.harmonizer_names import LONGITUDINAL
 
 log = logging.getLogger(__name__)
 
@@ -45,7 +46,7 @@ class TableSettings:
 
 def harmonize_table(settings: TableSettings) -> None:
     _check_paths(settings)
-    stored = _stored_model(settings.model) if settings.model else None
+    stored = _stored_model(settings.model, settings.columns) if settings.model else None
     table = _read(settings, stored)
     exclusions = _exclusions(table, stored, settings)
     rows = ~table.sites.index.isin(exclusions.index)
@@ -81,14 +82,16 @@ def _check_paths(settings: TableSettings) -> None:
         taken.add(path.resolve())
 
 
-def _stored_model(path: Path) -> ComBat:
-    model = load_model(path)
-    if not isinstance(model, ComBat) or not hasattr(model, "feature_names_in_"):
+def _stored_model(path: Path, columns: Columns) -> ComBatModel:
+    model = read_model(path)
+    if not hasattr(model, "feature_names_in_"):
         raise DataError(f"{path} was fitted without column names; fit it on a DataFrame.")
+    if isinstance(model, LongitudinalComBatModel) and not columns.participant:
+        raise UsageError(f"{path} is a longitudinal model, which needs --participant COLUMN.")
     return model
 
 
-def _read(settings: TableSettings, stored: ComBat | None) -> FeatureTable:
+def _read(settings: TableSettings, stored: ComBatModel | None) -> FeatureTable:
     """A stored model decides the features and covariates, and how labels are spelt."""
     columns = settings.columns
     if settings.fit_on:
@@ -119,7 +122,7 @@ def _read(settings: TableSettings, stored: ComBat | None) -> FeatureTable:
 
 
 def _exclusions(
-    table: FeatureTable, stored: ComBat | None, settings: TableSettings
+    table: FeatureTable, stored: ComBatModel | None, settings: TableSettings
 ) -> "pd.Series[str]":
     """By line, why a row cannot be harmonized. Its raw values must not pass for harmonized."""
     needed = [table.sites, *(column for _, column in table.covariates.items())]
@@ -136,8 +139,8 @@ def _exclusions(
 
 
 def _harmonize(
-    table: FeatureTable, rows: Any, stored: ComBat | None, settings: TableSettings
-) -> tuple[ComBat, pd.DataFrame]:
+    table: FeatureTable, rows: Any, stored: ComBatModel | None, settings: TableSettings
+) -> tuple[ComBatModel, pd.DataFrame]:
     features = table.features
     if stored is not None:
         features = features.set_axis(stored.feature_names_in_, axis="columns")
@@ -176,7 +179,7 @@ def _selected(table: FeatureTable, settings: TableSettings) -> Any:
     return selected
 
 
-def _new_model(table: FeatureTable, settings: TableSettings) -> ComBat:
+def _new_model(table: FeatureTable, settings: TableSettings) -> ComBatModel:
     options: dict[str, Any] = {}
     if settings.smooth:
         options["smooth"] = [
@@ -185,11 +188,10 @@ def _new_model(table: FeatureTable, settings: TableSettings) -> ComBat:
     if settings.reference_site is not None:
         given = pd.Series([settings.reference_site])
         options["reference_site"] = respelled(given, table.sites.dropna().unique().tolist())[0]
-    factory = LongitudinalComBat if settings.method == LONGITUDINAL else METHODS[settings.method]
-    return factory(**options)
+    return new_model(settings.method, **options)
 
 
-def _log_outcome(table: FeatureTable, model: ComBat, exclusions: "pd.Series[str]") -> None:
+def _log_outcome(table: FeatureTable, model: ComBatModel, exclusions: "pd.Series[str]") -> None:
     names = table.features.columns[model.standardization_.adjusted].tolist()
     rows, sites = len(table.sites) - len(exclusions), table.sites.drop(exclusions.index).nunique()
     log.info(
@@ -212,12 +214,13 @@ def _log_outcome(table: FeatureTable, model: ComBat, exclusions: "pd.Series[str]
 def _report(
     table: FeatureTable,
     harmonized: pd.DataFrame,
-    model: ComBat | None,
+    model: ComBatModel | None,
     exclusions: "pd.Series[str]",
     settings: TableSettings,
 ) -> str:
-    # Matplotlib and the classifiers cost more to import than most tables do to harmonize.
+    # Matplotlib and scikit-learn cost more to import than most tables do to harmonize.
     from evensite.analysis.table_check import Sample, check_table
+    from evensite.methods.harmonize.estimators import as_estimator
     from evensite.reports.harmonization import Summary, harmonization_page
 
     rows = ~table.sites.index.isin(exclusions.index)
@@ -232,5 +235,8 @@ def _report(
         carried=table.carried,
         exclusions=exclusions,
     )
-    check = check_table(sample, model, settings.model is None, settings.seed) if model else None
-    return harmonization_page(summary, sample, model, check)
+    if model is None:
+        return harmonization_page(summary, sample, None, None)
+    estimator = as_estimator(model)
+    check = check_table(sample, estimator, settings.model is None, settings.seed)
+    return harmonization_page(summary, sample, estimator, check)

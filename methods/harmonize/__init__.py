@@ -1,26 +1,12 @@
-"""Harmonizers: scikit-learn transformers that remove site from a table of scans x features."""
+"""Harmonizers: scikit-learn transformers that remove site from a table of scans x features.
 
-from collections.abc import Callable
-from functools import partial
+They load on first use, so that the other modules here can be imported without scikit-learn.
+"""
 
-from evensite.methods.harmonize.base import HarmonizationWarning, Harmonizer
-from evensite.methods.harmonize.by_columns import ByColumns
-from evensite.methods.harmonize.combat import ComBat, SiteRegression
-from evensite.methods.harmonize.covalign import CovAlign
-from evensite.methods.harmonize.covbat import CovBat
-from evensite.methods.harmonize.longitudinal import LongitudinalComBat
+from importlib import import_module
+from typing import TYPE_CHECKING
 
-# Each takes `reference_site` and `smooth`. The names are those of methods.harmonizer_names.
-METHODS: dict[str, Callable[..., ComBat]] = {
-    "combat": ComBat,
-    "combat-nonparametric": partial(ComBat, parametric=False),
-    "combat-no-eb": partial(ComBat, empirical_bayes=False),
-    "combat-mean-only": partial(ComBat, mean_only=True),
-    "combat-gam": partial(ComBat, smooth="auto"),
-    "covbat": CovBat,
-    "covalign": CovAlign,
-    "site-regression": SiteRegression,
-}
+from evensite.methods.harmonize.base import HarmonizationWarning
 
 __all__ = [
     "METHODS",
@@ -33,3 +19,25 @@ __all__ = [
     "LongitudinalComBat",
     "SiteRegression",
 ]
+
+if TYPE_CHECKING:
+    from evensite.methods.harmonize.by_columns import ByColumns
+    from evensite.methods.harmonize.estimators import (
+        METHODS,
+        ComBat,
+        CovAlign,
+        CovBat,
+        Harmonizer,
+        LongitudinalComBat,
+        SiteRegression,
+    )
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in __all__:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        module = "by_columns" if name == "ByColumns" else "estimators"
+        return getattr(import_module(f"{__name__}.{module}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

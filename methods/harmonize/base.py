@@ -1,14 +1,13 @@
-"""What all harmonizers share: the scikit-learn interface, and the checks on sites."""
+"""What all harmonizers share: fit, transform and adapt, and the checks on sites."""
 
 import copy
 import warnings
 from abc import ABC, abstractmethod
-from typing import Any, ClassVar, Self
+from typing import Any, Self, cast
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike, NDArray
-from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
 
 from evensite.methods.arrays import Floats, Indices, Mask
 from evensite.methods.errors import DataError, UsageError
@@ -16,26 +15,21 @@ from evensite.methods.harmonize.design import Covariates, Smooth, covariate_fram
 from evensite.methods.harmonize.scans import Scans, labels, listed
 
 FEWEST_SCANS = 2
-_REQUESTS = {"sites": True, "covariates": True, "participants": True}
 
 
 class HarmonizationWarning(UserWarning):
     """Some features were treated differently from the rest. The model's `notes_` say the same."""
 
 
-class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  # type: ignore[misc]
+class SiteModel(ABC):
     """Removes site from scans x features, keeping the effects of the covariates.
 
     `sites` holds one label per row. `covariates` is a DataFrame, in which text, booleans and
     categoricals are factors. `participants` matters to longitudinal ComBat alone. All three are
-    matched to the rows by position and requested through metadata routing. `y` is never read.
-    NaN stays NaN and affects nothing else.
+    matched to the rows by position. `y` is never read. NaN stays NaN and affects nothing else.
 
     After `fit`, `sites_` lists the labels and `notes_` names what was treated specially.
     """
-
-    __metadata_request__fit: ClassVar = _REQUESTS
-    __metadata_request__transform: ClassVar = _REQUESTS
 
     smooth: Smooth
 
@@ -71,7 +65,6 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         covariates: Covariates = None,
         participants: ArrayLike | None = None,
     ) -> Floats:
-        check_is_fitted(self)
         return self._transform(self._scans(X, sites, covariates, participants))
 
     def fit_transform(self, X: ArrayLike, y: object = None, **metadata: Any) -> Floats:
@@ -86,13 +79,15 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         participants: ArrayLike | None = None,
     ) -> Self:
         """A copy that also knows the new sites among these scans. Known sites do not change."""
-        check_is_fitted(self)
         names = _site_labels(sites, len(self._values(X, reset=False)))
         adapted = copy.deepcopy(self)
         if new := _sites_with_enough_scans(names[~np.isin(names, self.sites_)]):
             adapted.sites_ += new
             adapted._adapt(adapted._scans(X, sites, covariates, participants), len(self.sites_))
         return adapted
+
+    def get_feature_names_out(self) -> NDArray[np.object_]:
+        return self.feature_names_in_
 
     @abstractmethod
     def _fit(self, scans: Scans) -> None: ...
@@ -105,15 +100,12 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
         """Estimate the sites numbered `first_new` and above."""
 
     def _values(self, X: ArrayLike, reset: bool) -> Floats:
-        values: Floats = validate_data(
-            self,
-            X,
-            reset=reset,
-            dtype=[np.float64, np.float32],
-            ensure_all_finite="allow-nan",
-            ensure_min_samples=FEWEST_SCANS if reset else 1,
-        )
-        return values
+        """X is a DataFrame that its reader has checked; the estimators check any other input."""
+        frame = cast("pd.DataFrame", X)
+        if reset:
+            self.feature_names_in_ = frame.columns.to_numpy(object)
+            self.n_features_in_ = frame.shape[1]
+        return frame[self.feature_names_in_].to_numpy(float)
 
     def _scans(
         self,
@@ -143,12 +135,6 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, ABC):  #
     def _note_features(self, which: Mask, treatment: str) -> None:
         if which.any():
             self._note(f"{treatment}: {listed(self.get_feature_names_out()[which].tolist())}.")
-
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
-        return tags
 
 
 def _site_labels(sites: ArrayLike | None, n_scans: int) -> NDArray[np.str_]:

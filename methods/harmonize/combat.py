@@ -7,7 +7,7 @@ import numpy as np
 
 from evensite.methods.arrays import Floats, Mask
 from evensite.methods.errors import DataError
-from evensite.methods.harmonize.base import Harmonizer
+from evensite.methods.harmonize.base import SiteModel
 from evensite.methods.harmonize.design import Smooth
 from evensite.methods.harmonize.empirical_bayes import Prior, SiteEffects, estimate_site
 from evensite.methods.harmonize.scans import Scans, column_blocks, label, listed
@@ -22,7 +22,7 @@ from evensite.methods.harmonize.standardization import (
 FEW_FEATURES = 50
 
 
-class ComBat(Harmonizer):
+class ComBatModel(SiteModel):
     """y = alpha + X beta + gamma[site] + delta[site] e, as in Johnson et al. 2007.
 
     `empirical_bayes` shrinks a site's effects towards those of its other features, under a
@@ -153,7 +153,7 @@ class ComBat(Harmonizer):
         return harmonized
 
 
-class SiteRegression(ComBat):
+class SiteRegressionModel(ComBatModel):
     """The baseline: site's least-squares effect is subtracted, beside the covariates'."""
 
     def __init__(self, *, reference_site: str | int | None = None, smooth: Smooth = ()) -> None:

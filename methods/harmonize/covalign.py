@@ -6,7 +6,7 @@ import numpy as np
 
 from evensite.methods.arrays import Floats, Indices
 from evensite.methods.errors import DataError
-from evensite.methods.harmonize.combat import ComBat
+from evensite.methods.harmonize.combat import ComBatModel
 from evensite.methods.harmonize.covariance import CovarianceMap, fit_covariance_map
 from evensite.methods.harmonize.design import Smooth
 from evensite.methods.harmonize.empirical_bayes import SiteEffects
@@ -22,7 +22,7 @@ IMPUTATION_ROUNDS = 4
 Sites = dict[str, Floats]  # each site's scans x features, by label
 
 
-class CovAlign(ComBat):
+class CovAlignModel(ComBatModel):
     """Location and scale, then a monotone map per feature and a linear map per site.
 
     Each map corrects the share of a site's difference from the pool that exceeds sampling

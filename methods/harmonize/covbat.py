@@ -6,7 +6,7 @@ import numpy as np
 
 from evensite.methods.arrays import Floats
 from evensite.methods.errors import UsageError
-from evensite.methods.harmonize.combat import ComBat
+from evensite.methods.harmonize.combat import ComBatModel
 from evensite.methods.harmonize.design import Smooth
 from evensite.methods.harmonize.scans import Scans
 from evensite.methods.harmonize.standardization import site_moments
@@ -24,7 +24,7 @@ class Components:
     score_sd: Floats
 
 
-class CovBat(ComBat):
+class CovBatModel(ComBatModel):
     """Equalizes the sites' means and variances on the components that hold `variance_share`
     of ComBat's standardized residuals. The other arguments are ComBat's.
 

@@ -7,13 +7,13 @@ import numpy as np
 
 from evensite.methods.arrays import Floats, Indices, Mask
 from evensite.methods.errors import DataError, UsageError
-from evensite.methods.harmonize.combat import ComBat
+from evensite.methods.harmonize.combat import ComBatModel
 from evensite.methods.harmonize.random_intercept import Strata, intercepts, reml_ratio, strata
 from evensite.methods.harmonize.scans import Scans, column_blocks
 from evensite.methods.harmonize.standardization import covariate_effects, pool, site_moments
 
 
-class LongitudinalComBat(ComBat):
+class LongitudinalComBatModel(ComBatModel):
     """Keeps each participant's own level, and scales only what varies within participants.
 
     Every call needs `participants=`. A participant's intercept is predicted from their scans

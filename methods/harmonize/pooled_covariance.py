@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.linalg import polar, qr
+import scipy
 
 from evensite.methods.arrays import Floats, Indices
 from evensite.methods.harmonize.subspace import held_out_variances, principal_axes
@@ -45,8 +45,8 @@ def fit_pooled_covariance(rows: Floats, site: Indices) -> PooledCovariance:
             more, further = _axes_of_differing_pairs(rows, site, axes)
             variances, held_out = np.append(variances, more), np.append(held_out, more)
             axes = np.hstack([axes, further])
-    nearest = qr(axes.T, mode="r", pivoting=True)[1][: len(variances)]
-    rotation = polar(axes[nearest].T)[0]
+    nearest = scipy.linalg.qr(axes.T, mode="r", pivoting=True)[1][: len(variances)]
+    rotation = scipy.linalg.polar(axes[nearest].T)[0]
     held_out = np.maximum(held_out, variances / 2)
     return PooledCovariance(axes, variances, held_out, float(np.vdot(rows, rows)) / n, rotation)
 

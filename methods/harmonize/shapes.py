@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 import numpy as np
-from scipy.special import ndtr, ndtri
+import scipy
 
 from evensite.methods.arrays import Floats, Indices
 from evensite.methods.harmonize.scans import column_blocks
@@ -37,7 +37,7 @@ class ShapeMap:
 
 def pooled_quantiles(residuals: Floats) -> Floats:
     """SCORES x features."""
-    return _quantiles(residuals, ndtr(SCORES))
+    return _quantiles(residuals, scipy.special.ndtr(SCORES))
 
 
 def fit_shape_map(residuals: Floats, pooled: Floats, noise: float) -> ShapeMap:
@@ -49,7 +49,8 @@ def fit_shape_map(residuals: Floats, pooled: Floats, noise: float) -> ShapeMap:
     count = np.count_nonzero(~np.isnan(residuals), axis=0)
     n = min(len(residuals), MOST_POINTS)
     levels, bins, weights = _bins(n)
-    between = np.array([np.interp(ndtri(levels), SCORES, unit) for unit in np.eye(len(SCORES))]).T
+    scores = scipy.special.ndtri(levels)
+    between = np.array([np.interp(scores, SCORES, unit) for unit in np.eye(len(SCORES))]).T
     knots, images = np.empty((2, len(bins), len(count)))
     for block in column_blocks(*residuals.shape):
         own, target = _quantiles(residuals[:, block], levels), between @ pooled[:, block]
@@ -88,7 +89,9 @@ def _quantiles(values: Floats, levels: Floats) -> Floats:
 def _bins(n: int) -> tuple[Floats, Floats, Floats]:
     """The levels of n ordered values, the matrix that averages them into knots, and its shares."""
     levels = (np.arange(n) + 0.5) / n
-    scores = ndtri(np.clip(levels, levels[1], levels[-2]))  # no knot rests on one value
+    scores = scipy.special.ndtri(
+        np.clip(levels, levels[1], levels[-2])
+    )  # no knot rests on one value
     index = np.unique(np.round(scores / KNOT_SPACING), return_inverse=True)[1]
     members = np.eye(index.max() + 1)[index].T
     return levels, members / members.sum(axis=1, keepdims=True), members.mean(axis=1)
@@ -99,7 +102,8 @@ def _null_distance(n: int) -> tuple[float, float]:
     """The mean and degrees of freedom of n times the distance, for Gaussian samples of n."""
     levels, bins, weights = _bins(n)
     samples = np.sort(np.random.default_rng(0).standard_normal((1000, n))).T
-    target = ndtri(levels)[:, None] / ndtri(levels).std()
+    scores = scipy.special.ndtri(levels)
+    target = scores[:, None] / scores.std()
     standardized = (samples - samples.mean(axis=0)) / samples.std(axis=0)
     distance = n * weights @ (bins @ (standardized - target)) ** 2
     return float(distance.mean()), float(2 * distance.mean() ** 2 / distance.var())

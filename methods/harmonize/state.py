@@ -1,20 +1,20 @@
 """A fitted harmonizer as JSON and plain arrays, and back. Nothing stored is ever executed."""
 
 import dataclasses
+import inspect
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from evensite.methods.errors import DataError, UsageError
-from evensite.methods.harmonize.base import Harmonizer
-from evensite.methods.harmonize.combat import ComBat, SiteRegression
-from evensite.methods.harmonize.covalign import CovAlign
+from evensite.methods.harmonize.base import SiteModel
+from evensite.methods.harmonize.combat import ComBatModel
 from evensite.methods.harmonize.covariance import CovarianceMap
-from evensite.methods.harmonize.covbat import Components, CovBat
+from evensite.methods.harmonize.covbat import Components
 from evensite.methods.harmonize.design import Design, Term
 from evensite.methods.harmonize.empirical_bayes import SiteEffects
-from evensite.methods.harmonize.longitudinal import LongitudinalComBat
+from evensite.methods.harmonize.kinds import KINDS, kind_of
 from evensite.methods.harmonize.pooled_covariance import PooledCovariance
 from evensite.methods.harmonize.shapes import ShapeMap
 from evensite.methods.harmonize.standardization import Standardization
@@ -22,9 +22,6 @@ from evensite.methods.harmonize.standardization import Standardization
 FORMAT_VERSION = 1
 Arrays = dict[str, NDArray[Any]]
 
-_MODELS = {
-    kind.__name__: kind for kind in (ComBat, SiteRegression, CovBat, CovAlign, LongitudinalComBat)
-}
 _PARTS = {
     kind.__name__: kind
     for kind in (
@@ -34,25 +31,27 @@ _PARTS = {
 }
 
 
-def to_state(model: Harmonizer) -> tuple[dict[str, Any], Arrays]:
+def to_state(model: SiteModel) -> tuple[dict[str, Any], Arrays]:
     """The description, which is JSON, and the arrays that it refers to by name."""
     fitted = {name: value for name, value in vars(model).items() if _is_fitted_name(name)}
-    if type(model) not in _MODELS.values() or not fitted:
-        raise UsageError(f"Only a fitted {', '.join(_MODELS)} can be saved.")
+    if not fitted:
+        raise UsageError("Only a fitted model can be saved.")
+    kind = kind_of(model)
+    parameters = {name: getattr(model, name) for name in inspect.signature(KINDS[kind]).parameters}
     arrays: Arrays = {}
     description = {
         "format_version": FORMAT_VERSION,
-        "class": type(model).__name__,
-        "parameters": _encode(model.get_params(), arrays),
+        "class": kind,
+        "parameters": _encode(parameters, arrays),
         "fitted": _encode(fitted, arrays),
     }
     return description, arrays
 
 
-def from_state(description: dict[str, Any], arrays: Arrays) -> Harmonizer:
+def from_state(description: dict[str, Any], arrays: Arrays) -> ComBatModel:
     if (version := description["format_version"]) != FORMAT_VERSION:
         raise DataError(f"its format is version {version}, and this is version {FORMAT_VERSION}")
-    model = _MODELS[description["class"]](**_decode(description["parameters"], arrays))
+    model = KINDS[description["class"]](**_decode(description["parameters"], arrays))
     for name, value in _decode(description["fitted"], arrays).items():
         if not _is_fitted_name(name):
             raise DataError(f"{name} is not a fitted attribute")

@@ -1,8 +1,7 @@
 """Principal axes, at a cost that is linear in the longer side of the data."""
 
 import numpy as np
-from sklearn.isotonic import isotonic_regression
-from sklearn.utils.extmath import randomized_svd
+import scipy
 
 from evensite.methods.arrays import Floats
 
@@ -16,6 +15,8 @@ def principal_axes(rows: Floats, most: int | None = None) -> tuple[Floats, Float
     `rows` is scans x features and is not centred here. Axes without variance are left out.
     """
     if most is not None and min(rows.shape) > LARGEST_EXACT:
+        from sklearn.utils.extmath import randomized_svd
+
         _, lengths, axes = randomized_svd(rows, most, n_iter=4, random_state=0)
         kept = lengths > 1e-5 * lengths[0]
         return lengths[kept] ** 2 / len(rows), axes[kept].T
@@ -37,4 +38,4 @@ def held_out_variances(rows: Floats, n_axes: int) -> Floats:
     for held in range(FOLDS):
         _, axes = principal_axes(rows[fold != held], n_axes)
         squares[: axes.shape[1]] += ((rows[fold == held] @ axes) ** 2).sum(axis=0)
-    return np.asarray(isotonic_regression(squares / len(rows), increasing=False))
+    return np.asarray(scipy.optimize.isotonic_regression(squares / len(rows), increasing=False).x)

@@ -59,3 +59,8 @@ def test_a_truncated_file_is_named(tmp_path):
 def test_an_unfitted_model_is_not_saved(tmp_path):
     with pytest.raises(UsageError, match="fitted"):
         save_model(ComBat(), tmp_path / "model.npz")
+
+
+def test_a_subclass_is_not_saved_as_its_parent(tmp_path):
+    with pytest.raises(UsageError, match="Only a fitted ComBat"):
+        save_model(fitted(type("ComBat", (ComBat,), {"__module__": "mine"})), tmp_path / "m.npz")

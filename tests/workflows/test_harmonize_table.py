@@ -1,6 +1,8 @@
 """`evensite harmonize`, as typed."""
 
 import logging
+import subprocess
+import sys
 
 import numpy as np
 import pandas as pd
@@ -160,3 +162,21 @@ def test_mistakes_are_named_and_nothing_is_written(table, words, status, message
     harmonize(table, *words.split(), status=status)
     assert message in capsys.readouterr().err
     assert [path.name for path in tmp_path.iterdir()] == ["in.csv"]
+
+
+def test_combat_without_a_report_imports_no_scikit_learn(table):
+    table.to_csv("in.csv", index=False)
+    code = (
+        "import sys; from evensite.bids_app.cli import main\n"
+        "for option in ('--save-model', '--model'):\n"
+        "    assert not main(['harmonize', 'in.csv', '-o', 'o.csv', '--no-report', option, 'm'])\n"
+        "assert not {'sklearn', 'scipy.linalg', 'scipy.special', 'matplotlib'} & set(sys.modules)"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_a_longitudinal_model_asks_for_the_participant_column(table, capsys):
+    fit = "--method longitudinal-combat --participant subject --save-model m.npz"
+    harmonize(table, *fit.split())
+    harmonize(table, "--model", "m.npz", status=64)
+    assert "--participant" in capsys.readouterr().err
