@@ -78,6 +78,7 @@ def _check_patterns(wanted: Mapping[str, Any], place: str) -> None:
 
 
 def _query_value(value: Any, place: str) -> Any:
+    value = value.strip() if isinstance(value, str) else value
     match value:
         case None:
             return Query.NONE

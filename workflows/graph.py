@@ -10,7 +10,9 @@ os.environ.update(NIPYPE_NO_ET="1", NO_ET="1")
 
 from nipype import Node, Workflow
 from nipype.interfaces.base import DynamicTraitedSpec, SimpleInterface, TraitedSpec, traits
+from nipype.pipeline import plugins
 
+from evensite.methods.errors import UsageError
 from evensite.workflows.jobs import Context, Job
 from evensite.workflows.steps import perform
 
@@ -75,6 +77,12 @@ def build(context: Context, jobs: Sequence[Job], base_dir: str) -> Workflow:
 def run_with_plugin(workflow: Workflow, plugin: str, arguments: Mapping[str, Any]) -> None:
     """Run through one of Nipype's own plugins. The ledger tells afterwards how each job ended."""
     try:
-        workflow.run(plugin=plugin, plugin_args=dict(arguments))
+        runner = getattr(plugins, f"{plugin}Plugin")(plugin_args=dict(arguments))
+    except (AttributeError, ImportError, TypeError, ValueError) as error:
+        raise UsageError(
+            f"Nipype cannot start the plugin {plugin!r} of the --use-plugin file: {error}"
+        ) from error
+    try:
+        workflow.run(plugin=runner)
     except RuntimeError as error:
         logging.getLogger(__name__).warning("Nipype's %s plugin reported: %s", plugin, error)

@@ -63,6 +63,9 @@ def settings(args: argparse.Namespace) -> "Execution":
     try:
         given = yaml.safe_load(args.use_plugin.read_bytes())
         plugin, arguments = str(given["plugin"]), dict(given.get("plugin_args") or {})
+        for name, kind in (("n_procs", int), ("memory_gb", float)):
+            if name in arguments:
+                arguments[name] = kind(arguments[name])
     except (OSError, yaml.YAMLError, LookupError, TypeError, ValueError) as error:
         raise UsageError(
             f"{args.use_plugin} must be a YAML file with `plugin` and, if needed, `plugin_args`."

@@ -59,9 +59,22 @@ def test_a_mistyped_option_loses_no_results(run, tmp_path, contents):
     assert contents(tmp_path / "out" / "group") == before
 
 
+def test_a_misspelt_plugin_is_named(series_dataset, tmp_path, capsys):
+    (tmp_path / "plugin.yml").write_text("plugin: Multiproc")
+    words = [
+        series_dataset,
+        tmp_path / "out",
+        "participant",
+        "--use-plugin",
+        tmp_path / "plugin.yml",
+    ]
+    assert main(list(map(str, words))) == 64
+    assert "cannot start the plugin 'Multiproc'" in capsys.readouterr().err
+
+
 @pytest.mark.parametrize("plugin", ["Linear", "MultiProc"])
 def test_nipypes_own_plugins_give_the_same_files(run, series_dataset, tmp_path, contents, plugin):
-    (tmp_path / "plugin.yml").write_text(f"plugin: {plugin}\nplugin_args: {{n_procs: 2}}\n")
+    (tmp_path / "plugin.yml").write_text(f"plugin: {plugin}\nplugin_args: {{n_procs: '2'}}\n")
     words = ["participant", "group", "--use-plugin", str(tmp_path / "plugin.yml")]
     assert main([str(series_dataset), str(tmp_path / "other"), *words]) == 0
     assert contents(tmp_path / "other") == contents(tmp_path / "out")
