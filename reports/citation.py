@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from evensite.methods.harmonizer_names import METHOD_DESCRIPTIONS
 from evensite.reports.references import REFERENCES
 
 Settings = Mapping[str, Any]
@@ -88,7 +89,10 @@ def _matrices(settings: Settings) -> str:
 
 
 def _group(settings: Settings) -> str:
-    method = _HARMONIZERS.get(settings["method"], f"the method `{settings['method']}`")
+    name = settings["method"]
+    method = _HARMONIZERS.get(name) or METHOD_DESCRIPTIONS[name].replace(
+        "ComBat", "ComBat [johnson]"
+    )
     return (
         f"Where a study had several sites, connectivity was harmonized with {method}; the group "
         "report names the covariates that were kept. Site effects were tested for each connection "

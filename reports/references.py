@@ -29,7 +29,7 @@ REFERENCES = {
     "neuroimaging data processing framework in Python. Frontiers in Neuroinformatics 5, 13.",
     "power": "Power JD et al. (2011). Functional network organization of the human brain. Neuron "
     "72, 665-678.",
-    "pydeface": "Gulban OF et al. PyDeface. https://github.com/poldracklab/pydeface",
+    "pydeface": "Gulban OF et al. (2019). PyDeface. Zenodo, doi:10.5281/zenodo.3524401.",
     "satterthwaite": "Satterthwaite TD et al. (2013). An improved framework for confound "
     "regression and filtering for control of motion artifact in the preprocessing of "
     "resting-state functional connectivity data. NeuroImage 64, 240-256.",
