@@ -3,6 +3,9 @@
 At one time and scale, the smoothed cross-spectra of all pairs are one matrix product. Both the
 cross-spectra and the coherence change slowly, so the sums over time and scale are taken on coarser
 grids, with the weights of polynomial interpolation.
+
+A matrix C of cross-spectra is Hermitian, so the real matrix M = Re C + Im C holds all of it, at half
+the cost: |C|^2 is the mean of M^2 and its transpose.
 """
 
 from functools import lru_cache
@@ -10,7 +13,7 @@ from functools import lru_cache
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from evensite.methods.arrays import Doubles, Indices, Mask
+from evensite.methods.arrays import Doubles, Indices, Mask, Singles
 from evensite.methods.connectome.signals import full_matrix, standardize
 from evensite.methods.errors import DataError
 
@@ -29,8 +32,8 @@ STENCIL = 6
 # Each Gaussian is cut to this many samples of its cross-spectrum, about 3.6 SD each way.
 GAUSSIAN_SAMPLES = 12
 BATCH_ELEMENTS = 2**17
-
-Spectra = NDArray[np.complex64]
+# Multiplies a real and an imaginary part by 1 - i.
+_TURN = np.array([[1, 1], [-1, 1]], np.float32)
 
 
 def wavelet_coherence(
@@ -53,7 +56,7 @@ def wavelet_coherence(
     spectrum = np.fft.fft(scores - scores.mean(axis=0), _padded_length(len(scores)), axis=0)
 
     @lru_cache(len(SCALE_WINDOW))
-    def sampled(k: int) -> tuple[Spectra, Doubles]:
+    def sampled(k: int) -> tuple[Singles, Doubles]:
         return _sample_transform(spectrum, len(scores), scales[k])
 
     total = np.zeros((scores.shape[1], scores.shape[1]))
@@ -65,7 +68,7 @@ def wavelet_coherence(
             if 0 <= k < len(scales)
         ]
         total += share * _coherence_at_scale(window, scales[centre], volumes)
-    return full_matrix(np.maximum(total, 0), usable)
+    return full_matrix(np.maximum(total + total.T, 0) / 2, usable)
 
 
 def wavelet_scales(n_volumes: int) -> Doubles:
@@ -98,40 +101,45 @@ def _coarse_grid(count: int, step: float) -> tuple[Indices, Doubles]:
     nodes = np.linspace(0, count - 1, n_nodes).round().astype(np.intp)
     order, points = min(STENCIL, n_nodes), np.arange(count)
     first = np.clip(np.searchsorted(nodes, points) - order // 2, 0, n_nodes - order)
-    stencils = first[:, None] + np.arange(order)
-    at, own = nodes[stencils], np.eye(order, dtype=bool)
-    offsets = np.where(own, 1.0, (points[:, None] - at)[:, None, :]).prod(axis=2)
-    spans = np.where(own, 1.0, at[:, :, None] - at[:, None, :]).prod(axis=2)
+    stencils = np.arange(n_nodes - order + 1)[:, None] + np.arange(order)
+    at = nodes[stencils].astype(float)
+    spans = (at[:, :, None] - at[:, None, :] + np.eye(order)).prod(axis=2)
+    # Lagrange's weights in barycentric form, which leaves out the nodes themselves.
+    offsets = points[:, None] - at[first]
+    whole = offsets.prod(axis=1, keepdims=True)
     basis = np.zeros((count, n_nodes))
-    basis[points[:, None], stencils] = offsets / spans
+    basis[points[:, None], stencils[first]] = whole / (spans[first] * (offsets + (offsets == 0)))
+    basis[nodes, np.arange(n_nodes)] = 1
     return nodes, basis
 
 
 def _sample_transform(
     spectrum: NDArray[np.complex128], n_volumes: int, scale: float
-) -> tuple[Spectra, Doubles]:
+) -> tuple[Singles, Doubles]:
     """The Morlet transform over the root of its scale, on a coarse grid of times.
 
-    Returns nodes x regions coefficients, and the volumes x nodes weights that smooth products of
-    them with a Gaussian whose SD is the scale.
+    Returns nodes x 2 x regions real and imaginary parts, and the volumes x nodes weights that
+    smooth products of them with a Gaussian whose SD is the scale.
     """
     nodes, basis = _coarse_grid(n_volumes, SPECTRUM_STEP * scale)
     omega = 2 * np.pi * np.arange(len(spectrum) // 2 + 1) / len(spectrum)
     passed = np.flatnonzero((omega > 0) & (np.abs(scale * omega - OMEGA0) < 6))
     morlet = np.exp(-0.5 * (scale * omega[passed] - OMEGA0) ** 2)
-    transform = (np.exp(1j * np.outer(nodes, omega[passed])) * morlet) @ spectrum[passed]
+    roots = np.exp(2j * np.pi * np.arange(len(spectrum)) / len(spectrum))
+    waves = roots[np.outer(nodes, passed) & (len(spectrum) - 1)]  # its length is a power of two
+    transform = (waves * morlet) @ spectrum[passed]
 
     # Grinsted smooths circularly on the next power of two, and the result depends on that.
     length = 1 << (n_volumes - 1).bit_length()
     gaussian = np.exp(-0.5 * (2 * np.pi * np.fft.rfftfreq(length) * scale) ** 2)
     smoothing = np.fft.irfft(np.fft.rfft(basis.T, length) * gaussian, length)[:, :n_volumes]
-    return transform.astype(np.complex64), smoothing.T
+    return np.stack([transform.real, transform.imag], axis=1, dtype=np.float32), smoothing.T
 
 
 def _coherence_at_scale(
-    window: list[tuple[Spectra, Doubles, float]], scale: float, kept: Mask
+    window: list[tuple[Singles, Doubles, float]], scale: float, kept: Mask
 ) -> Doubles:
-    """|S(Wxy)|^2 / (S(|Wx|^2) S(|Wy|^2)), averaged over kept volumes; regions x regions."""
+    """|S(Wxy)|^2 / (S(|Wx|^2) S(|Wy|^2)), averaged over kept volumes, with M for S(Wxy)."""
     times, basis = _coarse_grid(len(kept), COHERENCE_STEP * scale)
     shares = basis[kept].mean(axis=0).astype(np.float32)
     transforms = np.concatenate([transform for transform, _, _ in window])
@@ -141,17 +149,18 @@ def _coherence_at_scale(
     weights = np.take_along_axis(smoothing, samples, axis=1).astype(np.float32)
     cut = np.zeros(smoothing.shape, np.float32)
     np.put_along_axis(cut, samples, weights, axis=1)
-    power = cut @ np.abs(transforms) ** 2
+    power = cut @ np.square(transforms).sum(axis=1)
     inverse_amplitude = np.where(power > 0, power, np.float32(np.inf)) ** -0.5
 
-    n_regions = transforms.shape[1]
-    total = np.zeros(2 * n_regions**2, np.float32)
-    size = max(1, BATCH_ELEMENTS // max(n_regions, 1) ** 2)
+    n_regions = transforms.shape[2]
+    total = np.zeros(n_regions**2, np.float32)
+    size = max(1, BATCH_ELEMENTS // max(n_regions * max(n_regions, 2 * n_samples), 1))
     for start in range(0, len(times), size):
         batch = slice(start, start + size)
         near = transforms[samples[batch]]
-        near *= inverse_amplitude[batch, None, :]
-        cross = near.transpose(0, 2, 1) @ (near.conj() * weights[batch, :, None])
-        parts = cross.view(np.float32).reshape(len(cross), len(total))
-        total += np.dot(shares[batch], np.square(parts, out=parts))
-    return (total[::2] + total[1::2]).reshape(n_regions, n_regions).astype(np.float64)
+        near *= inverse_amplitude[batch, None, None, :]
+        turned = (weights[batch, :, None, None] * _TURN) @ near
+        shape = len(near), 2 * n_samples, n_regions
+        cross = turned.reshape(shape).transpose(0, 2, 1) @ near.reshape(shape)
+        total += np.dot(shares[batch], np.square(cross, out=cross).reshape(len(near), len(total)))
+    return total.reshape(n_regions, n_regions).astype(np.float64)
