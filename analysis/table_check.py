@@ -8,7 +8,7 @@ import pandas as pd
 from evensite.analysis.cross_validation import decode_sites
 from evensite.analysis.edge_effects import Components, leading_components
 from evensite.analysis.site_tests import SiteTest, brown_forsythe, kruskal_wallis
-from evensite.methods.arrays import Floats
+from evensite.methods.arrays import Floats, Mask
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import ComBat
 from evensite.methods.harmonize.design import covariate_frame, within_site
@@ -61,18 +61,19 @@ def check_table(sample: Sample, model: ComBat, refit: bool, seed: int) -> TableC
         (values.to_numpy() - expected) / standard.sigma * standard.adjusted
         for values in (sample.before, sample.after)
     )
-    stages = _stage(before, sample.sites, seed), _stage(after, sample.sites, seed)
+    first, last = (_stage(v, standard.varying, sample.sites, seed) for v in (before, after))
     agreement = _agreement(sample)
     try:
         decoding = _decoding(sample, model if refit else None, seed)
     except DataError as error:
-        return TableCheck(*stages, agreement, pd.DataFrame(), str(error))
-    return TableCheck(*stages, agreement, decoding, None)
+        return TableCheck(first, last, agreement, pd.DataFrame(), str(error))
+    return TableCheck(first, last, agreement, decoding, None)
 
 
-def _stage(values: Floats, sites: "pd.Series[str]", seed: int) -> Stage:
+def _stage(values: Floats, varying: Mask, sites: "pd.Series[str]", seed: int) -> Stage:
     tests = kruskal_wallis(values, sites), brown_forsythe(values, sites)
-    return Stage(*tests, leading_components(values, sites, seed))
+    # A feature with no spread to standardize by is still in its own units, and would lead.
+    return Stage(*tests, leading_components(values[:, varying], sites, seed))
 
 
 def _agreement(sample: Sample) -> Floats:

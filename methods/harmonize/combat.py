@@ -9,7 +9,7 @@ from evensite.methods.arrays import Floats, Mask
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize.base import SiteModel
 from evensite.methods.harmonize.design import Smooth
-from evensite.methods.harmonize.empirical_bayes import Prior, SiteEffects, estimate_site
+from evensite.methods.harmonize.empirical_bayes import Prior, SiteEffects, estimate_site, outlying
 from evensite.methods.harmonize.scans import Scans, column_blocks, label, listed
 from evensite.methods.harmonize.standardization import (
     SiteMoments,
@@ -20,6 +20,7 @@ from evensite.methods.harmonize.standardization import (
 )
 
 FEW_FEATURES = 50
+NOTED_STRETCH = 10
 
 
 class ComBatModel(SiteModel):
@@ -98,26 +99,36 @@ class ComBatModel(SiteModel):
             )
         self._add_sites(moments)
 
+    def _estimating_the_pool(self) -> bool:
+        """Whether the sites about to be added are those whose mean and variance all are given."""
+        return not self.effects_ and self._reference() is None
+
     def _estimate_sites(self, moments: SiteMoments) -> list[SiteEffects]:
         prior: Prior = "parametric" if self.parametric else "nonparametric"
         prior = prior if self.empirical_bayes else "none"
+        standard, in_pool = self.standardization_, self._estimating_the_pool()
         return [
-            estimate_site(moments, index, self.standardization_, prior, self.mean_only)
+            estimate_site(moments, index, standard, prior, self.mean_only, in_pool)
             for index in range(len(moments.count))
         ]
 
     def _add_sites(self, moments: SiteMoments) -> None:
         standard = self.standardization_
-        names = self.sites_[len(self.effects_) :]
+        names, in_pool = self.sites_[len(self.effects_) :], self._estimating_the_pool()
         for name, effects in zip(names, self._estimate_sites(moments), strict=True):
             if len(self.effects_) == self._reference():
                 ones = np.ones_like(standard.sigma)
                 effects = replace(effects, gamma_star=0 * ones, delta_star=ones)
             self.effects_[name] = effects
+        added = [self.effects_[name] for name in names]
+        wild = np.array([outlying(effects.delta_hat) & (not in_pool) for effects in added])
+        stretched = np.array([effects.delta_star < NOTED_STRETCH**-2 for effects in added])
         for which, treatment in (
             (moments.count == 0, "Never seen at a site"),
             (moments.count == 1, "Seen once at a site, so only shifted there"),
             (moments.flat & (moments.count > 1), "Constant within a site, so only shifted there"),
+            (wild, "Far more spread at a site than elsewhere, so estimated alone; check for typos"),
+            (stretched, f"Stretched over {NOTED_STRETCH} times at a site, as new scans will be"),
         ):
             self._note_cells(which & standard.adjusted, names, treatment)
 

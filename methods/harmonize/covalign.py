@@ -71,7 +71,7 @@ class CovAlignModel(ComBatModel):
     def _estimate_sites(self, moments: SiteMoments) -> list[SiteEffects]:
         """ComBat's prior counts sampling noise as site effect. Over thousands of features with
         weak effects, that plants a reversed site effect in new scans; here the noise is known."""
-        in_pool = not self.effects_ and self._reference() is None
+        in_pool = self._estimating_the_pool()
         total, estimates = moments.count.sum(axis=0), []
         for count, effects in zip(moments.count, super()._estimate_sites(moments), strict=True):
             known = ~np.isnan(effects.delta_hat) & ((count < total) | (not in_pool))

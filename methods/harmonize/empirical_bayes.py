@@ -8,7 +8,7 @@ from typing import Literal
 
 import numpy as np
 
-from evensite.methods.arrays import Floats
+from evensite.methods.arrays import Floats, Mask
 from evensite.methods.harmonize.scans import column_blocks
 from evensite.methods.harmonize.standardization import SiteMoments, Standardization
 
@@ -16,6 +16,8 @@ Prior = Literal["parametric", "nonparametric", "none"]
 
 TOLERANCE = 1e-6
 MOST_ITERATIONS = 1000
+# A variance ratio this many times the site's usual one is of another kind than the rest.
+OUTLYING = 100
 
 
 @dataclass(frozen=True)
@@ -45,8 +47,24 @@ class SiteEffects:
         return self.delta_bar * (self.a_prior - 1)
 
 
+def outlying(delta: Floats) -> Mask:
+    """The variance ratios that would swamp the prior of a site outside the pool.
+
+    In the pool, a wild value also widens the SD that it is measured in. At an adapted site, or
+    beside a reference site, nothing bounds its ratio, and the prior would pass it on to every
+    feature: one lost decimal point could squeeze them all to a tenth of their spread.
+    """
+    known = delta[~np.isnan(delta)]
+    return delta > (OUTLYING * max(float(np.median(known)), 1) if len(known) else np.inf)
+
+
 def estimate_site(
-    moments: SiteMoments, site: int, standard: Standardization, prior: Prior, mean_only: bool
+    moments: SiteMoments,
+    site: int,
+    standard: Standardization,
+    prior: Prior,
+    mean_only: bool,
+    in_pool: bool,
 ) -> SiteEffects:
     count = moments.count[site]
     gamma = (moments.mean[site] - standard.alpha) / standard.sigma
@@ -54,21 +72,23 @@ def estimate_site(
     located = standard.varying & (count > 0)
     scaled = standard.varying & ~moments.flat[site] & (squares > 1e-20)
     delta = np.where(scaled, squares / np.maximum(count - 1, 1), np.nan)
-    gamma_bar, tau2 = _mean_and_variance(gamma[located])
-    delta_bar, s2 = _mean_and_variance(delta[scaled])
+    usual = ~outlying(delta) | in_pool
+    shrunk = scaled & usual
+    gamma_bar, tau2 = _mean_and_variance(gamma[located & usual])
+    delta_bar, s2 = _mean_and_variance(delta[shrunk])
 
     gamma_star = np.where(standard.adjusted & (count > 0), gamma, 0.0)
     delta_star = np.where(scaled & (not mean_only), delta, 1.0)
-    if prior != "none" and scaled.sum() > 1:
-        n, g, ss = count[scaled], gamma[scaled], squares[scaled]
+    if prior != "none" and shrunk.sum() > 1:
+        n, g, ss = count[shrunk], gamma[shrunk], squares[shrunk]
         if prior == "nonparametric":
-            gamma_star[scaled], delta_star[scaled] = _nonparametric(n, g, ss, delta_star[scaled])
+            gamma_star[shrunk], delta_star[shrunk] = _nonparametric(n, g, ss, delta_star[shrunk])
         elif mean_only:
             # sva and neuroCombat count the site as one scan here; users expect their numbers.
-            gamma_star[scaled] = posterior_gamma(g, 1, 1, gamma_bar, tau2)
+            gamma_star[shrunk] = posterior_gamma(g, 1, 1, gamma_bar, tau2)
         else:
             posterior = _parametric(n, g, ss, gamma_bar, tau2, delta_bar, s2)
-            gamma_star[scaled], delta_star[scaled] = posterior
+            gamma_star[shrunk], delta_star[shrunk] = posterior
 
     # A lone value is mostly the participant's own, so it leans on the site's other features.
     scarce = standard.varying & (count < 2)

@@ -9,8 +9,11 @@ from evensite.methods.arrays import Floats, Indices, Mask
 from evensite.methods.errors import DataError, UsageError
 from evensite.methods.harmonize.combat import ComBatModel
 from evensite.methods.harmonize.random_intercept import Strata, intercepts, reml_ratio, strata
-from evensite.methods.harmonize.scans import Scans, column_blocks
+from evensite.methods.harmonize.scans import Scans, column_blocks, listed
 from evensite.methods.harmonize.standardization import covariate_effects, pool, site_moments
+
+# From this ratio of variances on, a feature is the same in all scans of a participant.
+UNCHANGING = 1e6
 
 
 class LongitudinalComBatModel(ComBatModel):
@@ -41,8 +44,12 @@ class LongitudinalComBatModel(ComBatModel):
 
         levels, beta = plain.mean + correction[:n_sites], beta + correction[n_sites:]
         alpha = pool(replace(plain, mean=levels), beta, determined, self._reference()).alpha
-        self.levels_ = levels
-        self.standardization_ = replace(start, alpha=alpha, beta=beta, sigma=sigma)
+        self.levels_ = _where_seen(levels, plain.count)
+        unchanging = self.ratio_ > UNCHANGING
+        self._note_features(unchanging, "The same in all of a participant's scans, so only shifted")
+        self._note_sites_without_repeats(scans)
+        sigma[unchanging], varying = 1, start.varying & ~unchanging
+        self.standardization_ = replace(start, alpha=alpha, beta=beta, sigma=sigma, varying=varying)
         moments = site_moments(scans.with_values(scans.values - self._intercepts(scans)), beta)
         self._fit_effects(replace(moments, flat=plain.flat), self.standardization_)
 
@@ -50,10 +57,11 @@ class LongitudinalComBatModel(ComBatModel):
         """Participants who were also scanned at a known site help to place the new one."""
         standard = self.standardization_
         plain = site_moments(scans.from_site(first_new), standard.beta)
-        self.levels_ = np.vstack([self.levels_, plain.mean])
+        self.levels_ = np.vstack([self.levels_, _where_seen(plain.mean, plain.count)])
+        self._note_sites_without_repeats(scans, first_new)
         design = np.eye(len(self.sites_))[scans.site, first_new:]
         residuals = scans.with_values(self._marginal_residuals(scans))
-        for terms, columns, sums in _problems(residuals, design, standard.varying):
+        for terms, columns, sums in _problems(residuals, design, self.ratio_ > 0):
             correction = sums.solve(self.ratio_[columns])[0].T
             self.levels_[np.ix_(first_new + terms, columns)] += correction
         within = scans.with_values(scans.values - self._intercepts(scans)).from_site(first_new)
@@ -66,11 +74,26 @@ class LongitudinalComBatModel(ComBatModel):
         harmonized += own * (1 - 1 / np.sqrt(delta))[scans.site]
         return harmonized
 
+    def _note_sites_without_repeats(self, scans: Scans, first: int = 0) -> None:
+        """A lone scan's intercept takes up part of its error, so the site seems to have less."""
+        person = _participants(scans)
+        repeated = set(scans.site[np.bincount(person)[person] > 1].tolist())
+        if lone := [name for i, name in enumerate(self.sites_) if i >= first and i not in repeated]:
+            self._note(
+                f"No participant of site {listed(lone)} has two scans, so its variance within "
+                "participants is underestimated and its spread comes out too wide."
+            )
+
     def _marginal_residuals(self, scans: Scans) -> Floats:
         return scans.values - scans.design @ self.standardization_.beta - self.levels_[scans.site]
 
     def _intercepts(self, scans: Scans) -> Floats:
         return intercepts(self._marginal_residuals(scans), _participants(scans), self.ratio_)
+
+
+def _where_seen(levels: Floats, count: Floats) -> Floats:
+    """NaN where a site never had the feature, so that a later value there spoils no intercept."""
+    return np.where(count > 0, levels, np.nan)
 
 
 def _participants(scans: Scans) -> Indices:

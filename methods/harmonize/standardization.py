@@ -134,5 +134,7 @@ def pool(
     rounding = 1e-12 * np.abs(moments.mean).max(axis=0)
     varying = ~moments.flat[sites].all(axis=0) & (sigma > rounding)
     shifted = ((np.abs(moments.mean - alpha) > rounding) & (moments.count > 0)).any(axis=0)
-    adjusted = determined & (count.max(axis=0) > 1) & (varying | shifted)
+    # With no value to spare, the model fits any data exactly and its effects are arbitrary.
+    spare = np.maximum(moments.count - 1, 0).sum(axis=0) > len(beta)
+    adjusted = determined & spare & (count.max(axis=0) > 1) & (varying | shifted)
     return Standardization(alpha, beta, np.where(varying, sigma, 1.0), adjusted, varying & adjusted)

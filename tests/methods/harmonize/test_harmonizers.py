@@ -207,3 +207,72 @@ def test_longitudinal_places_a_new_site_by_its_travellers():
     model = model.adapt(X, sites=sites, participants=person)
     after = model.transform(X, sites=sites, participants=person)
     assert abs((after[400:] - after[:30]).mean()) < 0.1
+
+
+@pytest.mark.parametrize("by", ["adapting", "reference"])
+def test_a_lost_decimal_point_outside_the_pool_spoils_no_other_feature(make, simulate, by):
+    study = simulate(sizes=(100, 100, 100), n_features=60)
+    old, typed = study.sites != "C", study.X.copy()
+    typed[np.flatnonzero(~old)[0], 0] *= 1000
+
+    def harmonized(X):
+        if by == "reference":
+            model = make(reference_site="A").fit(X, **study.of())
+        else:
+            model = make().fit(X[old], **study.of(old)).adapt(X, **study.of())
+        return model.transform(X, **study.of())[~old, 1:], " ".join(model.notes_)
+
+    (clean, _), (spoilt, notes) = harmonized(study.X), harmonized(typed)
+    assert np.median(spoilt.std(axis=0) / clean.std(axis=0)) == pytest.approx(1, abs=0.05)
+    # Longitudinal ComBat takes its SD from all sites, even beside a reference.
+    if (make, by) != (LongitudinalComBat, "reference"):
+        assert "check for typos: x0 (C)" in notes
+
+
+def test_a_feature_with_no_value_to_spare_is_left_alone(make, study):
+    X = study.X.copy()
+    a, b = (np.flatnonzero(study.sites == site) for site in "AB")
+    X[np.setdiff1d(np.arange(120), [*a[:2], b[0]]), 0] = np.nan
+    model = make()
+    after = model.fit_transform(X, **study.of() | {"covariates": study.covariates[["age"]]})
+    np.testing.assert_array_equal(after[:, 0], X[:, 0])
+    assert "tell site from the covariates: x0" in " ".join(model.notes_)
+
+
+def test_a_variance_that_will_magnify_new_scans_is_named(simulate):
+    study = simulate(sizes=(2, 50))
+    study.X[study.sites == "A", 3] = 10, 10.001
+    model = ComBat(empirical_bayes=False).fit(study.X, sites=study.sites)
+    assert "x3 (A)" in next(note for note in model.notes_ if note.startswith("Stretched"))
+
+
+def test_longitudinal_only_shifts_what_never_changes_in_a_participant(study):
+    person = np.unique(study.of()["participants"], return_inverse=True)[1]
+    head_size = np.random.default_rng(0).normal(1.5e6, 1e5, 60)[person] + 2e5 * (study.sites == "A")
+    model = LongitudinalComBat()
+    after = model.fit_transform(np.column_stack([study.X, head_size]), **study.of())
+    alone = LongitudinalComBat().fit_transform(study.X, **study.of())
+    np.testing.assert_allclose(after[:, :-1], alone)
+    shifts = pd.Series(after[:, -1] - head_size).groupby(study.sites)
+    assert shifts.std().max() < 1e-3 and shifts.mean()["B"] - shifts.mean()["A"] > 1e5
+    assert "so only shifted: x12" in model.notes_[0]
+
+
+def test_longitudinal_is_not_misled_by_a_feature_that_a_site_lacked():
+    random = np.random.default_rng(0)
+    person, sites = np.arange(180) // 2, np.repeat(list("ABC"), 60)
+    X = 1000 + random.normal(size=(90, 8))[person] + random.normal(size=(180, 8))
+    X[:60] = 1000 + 2 * (X[:60] - 1000)
+    X[120:, 0] = np.nan
+    model = LongitudinalComBat().fit(X, sites=sites, participants=person)
+    after = model.transform(np.full((2, 8), 1000.0), sites=["A", "C"], participants=[0, 0])
+    np.testing.assert_allclose(after, 1000, atol=1)
+
+
+def test_longitudinal_names_a_site_without_repeats():
+    random = np.random.default_rng(0)
+    person, sites = np.r_[0:200, 0:200, 200:400], np.repeat(["twice", "once"], [400, 200])
+    X = 3 * random.normal(size=(400, 20))[person] + random.normal(size=(600, 20))
+    with pytest.warns(HarmonizationWarning, match="site once has two scans"):
+        after = LongitudinalComBat().fit_transform(X, sites=sites, participants=person)
+    assert after[400:].std() > 1.05 * after[:400].std()
