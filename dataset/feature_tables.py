@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evensite.dataset.cells import tidy_labels
+from evensite.dataset.cells import text_column, tidy_labels
 from evensite.dataset.participants import CATEGORIES
 from evensite.dataset.sheets import Sheet, read_sheet
 from evensite.dataset.tables import column_key, find_column, is_identifier, match_column, to_frame
@@ -58,6 +58,11 @@ _HEADINGS = re.compile(
     r"(no|nr|num|number|code|kg|cm|\(.*\))?"
 )
 _MOST_CODES = 7
+_PERSON = re.compile(
+    r"(src)?(sub(j(ect)?)?|participant|patient)(id|no|nr|number|code)?|(pt|r|e)?id"
+)
+# An identifier with more rows to a value names a scanner or a study, not a person.
+_MOST_ROWS_PER_PERSON = 10
 
 
 @dataclass(frozen=True)
@@ -92,6 +97,28 @@ class FeatureTable:
     participants: "pd.Series[str] | None"
     selector: "pd.Series[str] | None"
     carried: dict[str, str]
+
+    def people(self) -> "pd.Series[str] | None":
+        """Who each row is: by `participants`, or else by a column that plainly repeats them.
+
+        A person on both sides of a fold gives their site away, whatever was harmonized. The result
+        is named after its column.
+        """
+        people = self.participants if self.participants is not None else self._identified()
+        if people is None:
+            return None
+        return people.fillna(pd.Series(people.index.map("line {}".format), people.index))
+
+    def _identified(self) -> "pd.Series[str] | None":
+        named = [name for name in self.carried if _PERSON.fullmatch(column_key(name))]
+        # A bare `id` beside `subject` numbers the rows.
+        named.sort(key=lambda name: column_key(name) == "id")
+        for name in named or filter(is_identifier, self.carried):
+            cells = text_column(self.sheet.cells[:, self.sheet.header.index(name)])
+            people = pd.Series(cells, self.sites.index, "str", name)
+            if named or people.count() <= _MOST_ROWS_PER_PERSON * people.nunique():
+                return None if people.dropna().is_unique else people
+        return None
 
 
 def read_feature_table(path: Path, columns: Columns) -> FeatureTable:

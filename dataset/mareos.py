@@ -5,7 +5,7 @@ import shutil
 import tempfile
 import zipfile
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
@@ -14,10 +14,17 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from evensite.dataset.cells import tidy_labels
+from evensite.dataset.cells import text_column, tidy_labels
 from evensite.dataset.files import read_json, reading, write_json
 from evensite.dataset.sheets import MAX_BYTES, Sheet, read_sheet
-from evensite.dataset.tables import column_key, find_column, is_identifier, to_frame, write_table
+from evensite.dataset.tables import (
+    column_key,
+    find_column,
+    is_identifier,
+    match_column,
+    to_frame,
+    write_table,
+)
 from evensite.methods.errors import DataError, InvalidDatasetError
 
 SCORES, ACCURACIES, LEADERBOARD = "scores.tsv", "accuracies.tsv", "leaderboard.tsv"
@@ -112,11 +119,19 @@ def _refuse(sheet: Sheet, column: str, bad: NDArray[np.bool_], fault: str) -> No
         raise DataError(f"{sheet.path}, line {sheet.lines[row]}, {column!r}: {cell!r} {fault}.")
 
 
+def _index_column(header: Sequence[str]) -> str | None:
+    """The first identifier, or else the column without a heading that R and pandas write."""
+    return next(filter(is_identifier, header), "" if "" in header else None)
+
+
 def read_data(path: Path) -> DataFile:
     """Columns `id`, `site`, `folds` and any `cov1`, `cov2`, ...; all others are features."""
     sheet = read_sheet(path)
     table = to_frame(sheet, labels=["site", ""])
-    identifier, site, folds = (find_column(table, name, path) for name in ("id", "site", "folds"))
+    site, folds = (find_column(table, name, path) for name in ("site", "folds"))
+    others = [name for name in sheet.header if name != site]
+    identifier = match_column(others, "id", path) or _index_column(others)
+    identifier = find_column(table, "id", path) if identifier is None else identifier
     for column in (identifier, site):
         _refuse(sheet, column, table[column].isna().to_numpy(), "is missing")
     _refuse(sheet, identifier, table[identifier].duplicated().to_numpy(), "is there twice")
@@ -143,26 +158,36 @@ def read_response(data_path: Path, participants: pd.Index) -> NDArray[np.bool_]:
     Rows are matched by participant where the index names them, and else by row number.
     """
     sheet = read_sheet(_response_path(data_path))
-    if len(sheet.header) > 2 or len(sheet.cells) != len(participants):
+    index = _index_column(sheet.header)
+    if index is None and len(sheet.header) == 2:
+        index = sheet.header[0]
+    others = [name for name in sheet.header if name not in (index, "")]
+    column = others[0] if len(others) == 1 else match_column(others, "response", sheet.path)
+    if column is None or len(sheet.cells) != len(participants):
         raise DataError(
             f"{sheet.path} must have an index and one 0/1 column, in {len(participants)} rows; "
             f"it has {len(sheet.header)} columns and {len(sheet.cells)} rows."
         )
-    *index, column = sheet.header
-    table = to_frame(sheet, labels=index)
+    table = to_frame(sheet, labels=[index or ""], only=[index or "", column])
     _refuse(sheet, column, ~table[column].isin([0, 1]).to_numpy(), "is not 0 or 1")
-    response = table[column].astype(bool)
-    if index:
-        labels = table[index[0]]
-        numbers = pd.to_numeric(labels, errors="coerce")
-        counts_rows = set(numbers - numbers.min()) == set(range(len(labels)))
-        if is_identifier(index[0]) or (labels.isin(participants).any() and not counts_rows):
-            unknown = ~labels.isin(participants) | labels.duplicated()
-            _refuse(sheet, index[0], unknown.to_numpy(), "is repeated, or not in the data file")
-            response = response.set_axis(pd.Index(labels))[participants]
-        elif counts_rows:
-            response = response.iloc[numbers.argsort()]
-    return response.to_numpy(bool)
+    response: NDArray[np.bool_] = table[column].to_numpy(bool)
+    if index is None or table[index].tolist() == participants.tolist():
+        return response
+    labels = table[index]
+    numbers = pd.to_numeric(labels, errors="coerce")
+    counts_rows = set(numbers - numbers.min()) == set(range(len(labels)))
+    if is_identifier(index) or (labels.isin(participants).any() and not counts_rows):
+        unknown = ~labels.isin(participants) | labels.duplicated()
+        _refuse(sheet, index, unknown.to_numpy(), "is repeated, or not in the data file")
+        return response[pd.Index(labels).get_indexer(participants)]
+    # Two files that were shuffled together keep their old row numbers.
+    in_step = not counts_rows or labels.tolist() == _row_names(data_path)
+    return response if in_step else response[numbers.argsort()]
+
+
+def _row_names(path: Path) -> list[str | None] | None:
+    sheet = read_sheet(path)
+    return text_column(sheet.cells[:, sheet.header.index("")]) if "" in sheet.header else None
 
 
 def write_dataset(data: DataFile, response: NDArray[np.bool_], folder: Path, name: str) -> Path:

@@ -45,6 +45,7 @@ def harmonization_page(
         model=model,
         kept=[_term_name(t.name, t.levels, t.knots) for t in model.design_.terms],
         sites=sample.sites.value_counts().sort_index().rename_axis("Site").reset_index(name="Rows"),
+        person=None if sample.participants is None else sample.participants.name,
         tests=_tests(check),
         decoding=None if decoding.empty else _decoding(decoding),
         best=None if decoding.empty else after.iloc[int(after["balanced_accuracy"].argmax())],

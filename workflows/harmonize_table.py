@@ -224,7 +224,7 @@ def _report(
     from evensite.reports.harmonization import Summary, harmonization_page
 
     rows = ~table.sites.index.isin(exclusions.index)
-    people = None if table.participants is None else table.participants[rows]
+    people = None if (everyone := table.people()) is None else everyone[rows]
     sample = Sample(
         table.features[rows], harmonized[rows], table.sites[rows], table.covariates[rows], people
     )

@@ -9,14 +9,15 @@ from pathlib import Path
 import pandas as pd
 
 from evensite.analysis.mareos.datasets import Collection
-from evensite.analysis.mareos.planting import FEATURES, Sample, plant, some
+from evensite.analysis.mareos.planting import FEATURES, Sample, first_scans, plant
 from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.connectomes import MatrixFile, find_matrices, load_edges
 from evensite.dataset.feature_tables import Columns, read_feature_table
 from evensite.dataset.participants import read_participants
 from evensite.dataset.sheets import read_sheet
-from evensite.dataset.tables import is_identifier, match_column
+from evensite.dataset.tables import match_column
 from evensite.methods.errors import DataError, NothingMatchedError, UsageError
+from evensite.methods.harmonize.scans import listed
 from evensite.workflows.group_cohorts import USUAL_COVARIATES
 
 
@@ -43,9 +44,6 @@ def _from_table(path: Path, settings: SampleSettings) -> tuple[Sample, list[str]
     columns = Columns(
         settings.site_column,
         usual if settings.covariates is None else settings.covariates,
-        participant=next(
-            (n for n in others if is_identifier(n) and n not in settings.ignore), None
-        ),
         features=settings.features,
         ignore=settings.ignore,
     )
@@ -57,16 +55,10 @@ def _from_table(path: Path, settings: SampleSettings) -> tuple[Sample, list[str]
     sample = Sample(
         table.features.set_axis(lines), table.sites.set_axis(lines), covariates.set_axis(lines)
     )
-    notes = [f"Columns that are not features: {some(table.carried)}."] if table.carried else []
-    if table.participants is not None:
-        # Rows of one person in both parts of a fold would give the site away, whatever the method.
-        people = pd.DataFrame({"who": table.participants, "site": table.sites})
-        repeated = (people["who"].notna() & people.duplicated()).set_axis(lines)
-        sample = sample.rows(~repeated)
-        if repeated.any():
-            notes.append(
-                f"Left out, as not the first row of a {columns.participant}: {repeated.sum()}."
-            )
+    notes = [f"Columns that are not features: {listed([*table.carried])}."] if table.carried else []
+    if (people := table.people()) is not None:
+        sample, repeats = first_scans(sample, people.set_axis(lines))
+        notes += repeats
     return sample, notes
 
 

@@ -1,6 +1,5 @@
 """Benchmark datasets from a user's own measurements, by planting outcomes whose cause is known."""
 
-from collections.abc import Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,6 +10,7 @@ from evensite.analysis.mareos.generator import draw_response, plant_complex_effe
 from evensite.methods.arrays import Doubles, Indices, Mask
 from evensite.methods.errors import DataError
 from evensite.methods.harmonize import SiteRegression
+from evensite.methods.harmonize.scans import listed
 
 FEATURES = 50
 FEWEST_PER_SITE = 10
@@ -43,10 +43,11 @@ class Sample:
         return design.loc[:, design.nunique() > 1]
 
 
-def some(names: Iterable[object]) -> str:
-    """The first few names, for a note."""
-    listed = [str(name) for name in names]
-    return ", ".join(listed[:8]) + (", ..." if len(listed) > 8 else "")
+def first_scans(sample: Sample, people: "pd.Series[str]") -> tuple[Sample, list[str]]:
+    """Each person's first row at a site, and a note if there were others."""
+    later = pd.DataFrame({"who": people, "site": sample.sites}).duplicated()
+    note = f"Left out, as not the first row of a {people.name}: {later.sum()}."
+    return sample.rows(~later), [note] if later.any() else []
 
 
 def _without_small_sites(sample: Sample) -> Sample:
@@ -64,11 +65,11 @@ def usable(sample: Sample) -> tuple[Sample, list[str]]:
     notes = []
     described = sample.sites.notna() & sample.covariates.notna().all(axis=1)
     if not described.all():
-        lacking = described.index[~described]
-        notes.append(f"Left out, with no site or covariate: {len(lacking)} ({some(lacking)}).")
+        lacking = described.index[~described].tolist()
+        notes.append(f"Left out, with no site or covariate: {len(lacking)} ({listed(lacking)}).")
     kept = _without_small_sites(sample.rows(described))
     if small := sorted(set(sample.sites[described]) - set(kept.sites)):
-        notes.append(f"Sites left out, with under {FEWEST_PER_SITE} participants: {some(small)}.")
+        notes.append(f"Sites left out, with under {FEWEST_PER_SITE} participants: {listed(small)}.")
     if len(kept.sites) > MOST_ROWS:
         raise DataError(f"There are {len(kept.sites):,} participants; the limit is {MOST_ROWS:,}")
     features = kept.features.where(np.isfinite(kept.features))
@@ -77,7 +78,7 @@ def usable(sample: Sample) -> tuple[Sample, list[str]]:
     if not varies.all():
         notes.append(
             f"Features left out, as constant within a site or missing in over {MOST_MISSING:.0%} "
-            f"of rows: {(~varies).sum()} ({some(varies.index[~varies])})."
+            f"of rows: {(~varies).sum()} ({listed(varies.index[~varies].tolist())})."
         )
     if varies.sum() < 2:
         raise DataError("The benchmark needs two numeric features that vary within every site")

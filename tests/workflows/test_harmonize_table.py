@@ -180,3 +180,12 @@ def test_a_longitudinal_model_asks_for_the_participant_column(table, capsys):
     harmonize(table, *fit.split())
     harmonize(table, "--model", "m.npz", status=64)
     assert "--participant" in capsys.readouterr().err
+
+
+def test_repeated_scans_do_not_pass_for_a_site_effect(table, tmp_path):
+    random, person = np.random.default_rng(0), np.arange(180) // 3
+    values = random.normal(size=(60, 20))[person] + random.normal(0, 0.1, (180, 20))
+    frame = pd.DataFrame(values).add_prefix("f").assign(id=range(180), RID=person, site=person % 2)
+    harmonize(frame, report=True)
+    page = (tmp_path / "out.html").read_text()
+    assert "No classifier tried tells" in page and "the same <code>RID</code>" in page

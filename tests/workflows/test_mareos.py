@@ -222,3 +222,37 @@ def test_fcon1000_is_scored(shared_data, tmp_path):
     source = shared_data / "tables" / "fcon1000.csv"
     assert mareos("run", "-o", tmp_path, "--from", source, *QUICK, "--max-features", 20) == 0
     assert scores(tmp_path)["effectiveness"]["combat", "lasso", "simple"] > 95
+
+
+@pytest.mark.parametrize(
+    "layout", ["ids as index", "shuffled together", "response first", "numbered and remarked"]
+)
+def test_other_layouts_keep_each_participants_response(official, layout):
+    def responses():
+        dataset = load_collection(official)[0].datasets[0]
+        assert dataset.name == "eos_simple1"
+        return dict(zip(dataset.features.index, dataset.response, strict=True))
+
+    before, paths = responses(), sorted(official.glob("eos_simple1_*"))
+    data, answer = pd.read_csv(paths[0]), pd.read_csv(paths[1], usecols=["x"])
+    if layout == "ids as index":
+        data.set_index("id").rename_axis(None).to_csv(paths[0])
+        answer.set_axis(data["id"].tolist()).to_csv(paths[1])
+    elif layout == "shuffled together":
+        for table, path in zip((data, answer), paths, strict=True):
+            table.sample(frac=1, random_state=0).to_csv(path)
+    elif layout == "response first":
+        answer.assign(id=data["id"])[::-1].to_csv(paths[1], index=False)
+    else:
+        data[["id"]].assign(Response=answer["x"], remarks="checked")[::-1].to_csv(paths[1])
+    assert responses() == before
+
+
+@pytest.mark.parametrize("heading", ["participant_id", "RID", "record_id"])
+def test_a_person_is_used_once_whatever_other_identifiers_say(own_table, tmp_path, heading):
+    table = pd.concat([own_table, own_table[:9]]).rename(columns={"participant_id": heading})
+    table.insert(0, "scanner_id", "Prisma")
+    table.to_csv(tmp_path / "own.csv", index=False)
+    collection, notes = planted_collection(tmp_path / "own.csv", SampleSettings(), 1)
+    assert len(collection.datasets[0].features) == 320
+    assert f"Left out, as not the first row of a {heading}: 9." in notes
