@@ -13,8 +13,8 @@ from pathlib import Path
 from evensite.dataset.bids import participant_id
 from evensite.dataset.files import reading
 from evensite.methods.errors import DataError, NothingMatchedError
+from evensite.methods.study_conditions import CONDITIONS
 
-CONDITIONS = ("intact", "defaced")
 MAX_PAGE_BYTES = 100 * 2**20
 
 _PAGE = re.compile(

@@ -81,11 +81,18 @@ def _hash(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
-def check_names(raters: Sequence[str]) -> None:
+def check_names(raters: Sequence[str], known: Sequence[str] = ()) -> None:
+    """Refuse new names that the reader of the export would lose, or take for another rater's."""
+    # Imported here, as the service needs no NumPy.
+    from evensite.dataset.cells import tidy_labels
+
     for name in raters:
         if not _NAME.fullmatch(name) or name != " ".join(name.split()):
             raise UsageError(f"{name!r} cannot name a rater: use up to 64 letters, digits or .'_-")
-    if len({name.casefold() for name in (*raters, ORGANISER)}) <= len(raters):
+        if tidy_labels([name]) == [None]:
+            raise UsageError(f"{name!r} cannot name a rater: in a table it means a missing value.")
+    taken = (*known, ORGANISER)
+    if len(set(tidy_labels([*taken, *raters]))) < len(set(tidy_labels(taken))) + len(raters):
         raise UsageError(f"Raters need names that differ in more than case, and not {ORGANISER!r}.")
 
 
@@ -145,7 +152,7 @@ class RatingStore:
             known = [row[0] for row in db.execute("SELECT name FROM people")]
             db.execute("INSERT OR REPLACE INTO people VALUES (?, ?)", (name, _hash(secret)))
             if name not in (*known, ORGANISER):
-                check_names([*(other for other in known if other != ORGANISER), name])
+                check_names([name], known)
                 repeated = choose_repeated(self.seed, {p.participant for p in pages}, self.repeats)
                 order = enumerate(showings_for(self.seed, name, pages, repeated), start=1)
                 rows = [(s.blinded_id, name, at, s.page.file, s.number) for at, s in order]

@@ -1,12 +1,14 @@
 """Tables of metrics and ratings from Evensite, MRIQC or another tool, under one set of names."""
 
 import re
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from pandas.tseries.api import guess_datetime_format
 
 from evensite.dataset.cells import readings, text_column, tidy_labels
 from evensite.dataset.participants import identifiers
@@ -78,7 +80,7 @@ class _Table:
         self.require(role)
         cells = self.text(role)
         if None in cells:
-            raise self.fault(cells.index(None), role, "is empty")
+            raise self.fault(cells.index(None), role, "is empty, or says that it is missing")
         return list(filter(None, cells))
 
     def numbers(self, heading: str) -> "pd.Series[float]":
@@ -212,13 +214,32 @@ def read_metric_rows(
     return rows
 
 
+def _time_order(cells: Sequence[str | None]) -> "pd.Series[float]":
+    """The rank of each time; NaN where it cannot be read.
+
+    01/02/2024 is two different days, so such dates count only if the column can be read in one
+    way alone, or if both ways give one order.
+    """
+    text = pd.Series(cells).astype("str")
+
+    def ranks(style: str) -> "pd.Series[float]":
+        return pd.to_datetime(text, format=style, utc=True, errors="coerce").rank()
+
+    if (standard := ranks("ISO8601")).count():
+        return standard
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        styles = {guess_datetime_format(text.dropna().iloc[0], first) for first in (False, True)}
+    whole = [r for r in map(ranks, filter(None, styles)) if r.count() == text.count()]
+    return whole[0] if whole and whole[0].equals(whole[-1]) else standard
+
+
 def _order(table: _Table, rated: "pd.Series[bool]") -> "pd.Series[float]":
-    """Numbers, or times in ISO 8601: 01/02/2024 is two different days."""
+    """By numbers or by times."""
     cells = table.text("order")
     if all(readings(cell) for cell in cells if cell):
         order = table.numbers(table.require("order"))
     else:
-        order = pd.to_datetime(pd.Series(cells), format="ISO8601", utc=True, errors="coerce").rank()
+        order = _time_order(cells)
     if len(unknown := np.flatnonzero(order.isna() & rated)):
         what = f"has {cells[unknown[0]] or ''!r}; write a number, or a time as 2024-02-01 13:45:00"
         raise table.fault(int(unknown[0]), "order", what)

@@ -15,7 +15,7 @@ from evensite.dataset.bold import is_magnitude
 from evensite.dataset.defacing_study import save_study_metrics, write_private_page
 from evensite.dataset.images import load_anatomical
 from evensite.dataset.ledger import Ledger
-from evensite.dataset.rating_pages import CONDITIONS, study_page_path
+from evensite.dataset.rating_pages import study_page_path
 from evensite.methods.arrays import Doubles
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
@@ -23,6 +23,7 @@ from evensite.methods.imaging.blanks import earlier_removal
 from evensite.methods.imaging.defacing import find_face
 from evensite.methods.imaging.resampling import downsample
 from evensite.methods.imaging.volume import Volume
+from evensite.methods.study_conditions import CONDITIONS
 from evensite.reports.rating_page import rating_page
 from evensite.workflows.deface_settings import DefaceSettings, load_recipe
 from evensite.workflows.jobs import Context, Job, Outcome

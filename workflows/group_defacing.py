@@ -9,9 +9,9 @@ import pandas as pd
 from evensite.dataset.bids import Participant
 from evensite.dataset.defacing_study import paired_metrics_path, results_dir, study_metrics_path
 from evensite.dataset.quality import load_quality
-from evensite.dataset.rating_pages import CONDITIONS
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import DataError
+from evensite.methods.study_conditions import CONDITIONS
 from evensite.workflows.defacing_bias import BiasSettings, analyse_tables, write_study
 from evensite.workflows.jobs import Context
 

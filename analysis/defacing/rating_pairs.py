@@ -9,8 +9,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from evensite.analysis.defacing.findings import Problem
+from evensite.methods.study_conditions import CONDITIONS
 
-CONDITIONS = ("intact", "defaced")
 IMAGE = ["participant", "scan", "rater", "defaced"]
 
 

@@ -15,16 +15,11 @@ from evensite.analysis.defacing.anova import Term, rm_anova, shapiro_wilk
 from evensite.analysis.defacing.findings import Problem, Result, Verdict, judge, judge_direction
 from evensite.analysis.defacing.mixed import LikelihoodRatio, likelihood_ratio_test
 from evensite.analysis.defacing.power import ALPHA, Design
-from evensite.analysis.defacing.rating_pairs import (
-    CONDITIONS,
-    IMAGE,
-    as_cube,
-    pair_ratings,
-    usable_ratings,
-)
+from evensite.analysis.defacing.rating_pairs import IMAGE, as_cube, pair_ratings, usable_ratings
 from evensite.analysis.defacing.resampling import RESAMPLES, swap_test
 from evensite.methods.arrays import Doubles
 from evensite.methods.errors import DataError
+from evensite.methods.study_conditions import CONDITIONS
 
 CHANGES = "Defacing changes the quality that raters perceive"
 RAISES = "Raters give defaced images higher ratings"

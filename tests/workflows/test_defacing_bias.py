@@ -246,7 +246,7 @@ def test_thin_designs_still_give_a_report(ratings, iqms, saved, tmp_path, keep):
         (lambda t: t.assign(rating=1), "only 0 participants"),
         (lambda t: t.assign(rating=-1), "outside the scale"),
         (lambda t: t.assign(rating="good"), "must hold numbers"),
-        (lambda t: t.assign(date="01/02/2024"), "01/02/2024"),
+        (lambda t: t.assign(date=["01/02/2024", "02/01/2024"] * 72), "01/02/2024"),
         (lambda t: t.assign(participant_id=None), "is empty"),
     ],
 )
