@@ -4,7 +4,7 @@ import sys
 
 import numpy as np
 import pandas as pd
-from measure import DATA
+from measure import DATA, SEED
 
 from evensite.dataset.bids import Scan
 from evensite.dataset.connectomes import matrix_path, save_matrix, save_series
@@ -44,7 +44,7 @@ def simulate_series(random, n_volumes, n_regions):
 def write_simulated_group(root, out, n_participants, n_sites, sessions, atlas_sizes):
     """Matrices as the participant level leaves them. The group level reads no series, so those
     are empty; squared correlations above a floor stand in for coherence."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(SEED)
     people = [f"sub-{n:04}" for n in range(n_participants)]
     sites = np.arange(n_participants) % n_sites
     columns = {

@@ -1,20 +1,19 @@
-"""The BIDS-App command as a whole: start-up, a participant, two cores, reruns and large studies.
-
-With EVENSITE_MRIQC set, MRIQC is timed in the same run; with EVENSITE_TEST_IMAGE, the container.
-"""
+"""The BIDS-App command as a whole: start-up, a participant, two cores, reruns and large studies."""
 
 import gzip
 import os
 import shutil
-import tempfile
-from pathlib import Path
+import threading
+from functools import partial
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import nibabel as nib
 import numpy as np
-from measure import DATA, MRIQC, command, report
+from measure import DATA, IMAGE, MRIQC, command, feature, report, run_parts
 
-HEADS = (DATA / "heads").resolve()
+HEADS = DATA / "heads"
 ONE = ("--nprocs", "1")
+AT_1_MM = ("trio", "decnef01", "uts01", "adi", "chris", "colin27")
 
 
 def dataset(root, *labels):
@@ -25,67 +24,85 @@ def dataset(root, *labels):
     return root
 
 
-def one_participant(scratch):
-    words = ["participant", "--participant-label", "trio", *ONE]
-    command(["evensite", HEADS, scratch / "warm", *words, "--participant-label", "decnef01"])
-    ours, peer = command(["evensite", HEADS, scratch / "t1w", *words]), None
-    if MRIQC:
-        peer = command(
-            [DATA.parent / "peers/mriqc/run.sh", MRIQC, HEADS, scratch / "mriqc", "trio"]
-        )
-    report("A 1 mm T1w, every stage and report", ours, peer, "MRIQC")
-    if image := os.environ.get("EVENSITE_TEST_IMAGE"):
-        cost = command(["evensite-docker", "--image", image, HEADS, scratch / "docker", *words])
-        print(f"The same through evensite-docker: {cost.wall:.1f} s")
+def start(folder):
+    feature("evensite --help", ["--help"], folder / "out")
 
-    root = dataset(scratch / "both", "sub-decnef01")
+
+def participant(folder):
+    words, peer = ["participant", "--participant-label", "trio", *ONE], None
+    if MRIQC:
+        peer = command([DATA.parent / "peers/mriqc/run.sh", MRIQC, HEADS, folder / "mriqc", "trio"])
+    out = folder / "t1w"
+    feature("A 1 mm T1w, every stage and report", [HEADS, out, *words], out, peer, "MRIQC")
+    if IMAGE:
+        cost = command(["evensite-docker", "--image", IMAGE, HEADS, folder / "docker", *words])
+        print(f"  through evensite-docker: {cost.wall:.1f} s")
+
+    root, out = dataset(folder / "both", "sub-decnef01"), folder / "both-out"
     first, second = sorted(root.glob("*/func/*.nii.gz"))
     run = nib.load(second)
     volumes = np.asarray(run.dataobj)
     longer = np.concatenate([volumes, volumes[..., ::-1]], axis=3)[..., :200]
     nib.Nifti1Image(longer, run.affine, run.header).to_filename(second)
     first.unlink()
-    cost = command(["evensite", root, scratch / "both-out", "participant", *ONE])
-    report("A 1 mm T1w and a 200-volume run, every stage and report", cost, peer, "MRIQC's T1w")
+    name = "A 1 mm T1w and a 200-volume run, every stage and report"
+    feature(name, [root, out, "participant", *ONE], out, peer, "MRIQC's T1w")
 
 
-def two_cores(scratch):
-    one, two = (
-        command(["evensite", HEADS, scratch / f"cores{count}", "participant", "--nprocs", count])
-        for count in (1, 2)
-    )
-    report("16 participants on one core", one)
-    report(f"16 participants on two cores: {one.wall / two.wall:.2f} times the throughput", two)
-    command(["evensite", HEADS, scratch / "cores2", "group"])
-    again = command(["evensite", HEADS, scratch / "cores2", "participant", "group"])
-    report("Both levels again, with nothing to do", again)
+def two_cores(folder):
+    out = folder / "all2"
+    for key, name, labels in (("six", "Six 1 mm", AT_1_MM), ("all", "16", ())):
+        words = ["participant", *(["--participant-label", *labels] if labels else []), "--nprocs"]
+        one, two = (command(["evensite", HEADS, folder / f"{key}{n}", *words, n]) for n in (1, 2))
+        report(f"{name} participants on one core", one)
+        report(f"  on two cores: {one.wall / two.wall:.2f} times the throughput", two)
+    feature("Their group level", [HEADS, out, "group"], out)
+    feature("Both levels again, with nothing to do", [HEADS, out, "participant", "group"], out)
 
 
-def large_study(scratch):
+def large_study(folder):
     for count in (1, 10_000):
-        root = dataset(scratch / f"study{count}", "sub-ixi012")
+        root, out = dataset(folder / f"study{count}", "sub-ixi012"), folder / f"out{count}"
         labels = ["sub-ixi012", *(f"sub-{number:05}" for number in range(count - 1))]
         for label in labels[1:]:
             (root / label / "anat").mkdir(parents=True)
             (root / label / "anat" / f"{label}_T1w.nii.gz").touch()
         rows = "".join(f"{label}\tA\t30\n" for label in labels)
         (root / "participants.tsv").write_text(f"participant_id\tsite\tage\n{rows}")
-        words = ["participant", "--participant-label", "ixi012", *ONE]
-        cost = command(["evensite", root, scratch / f"study{count}-out", *words])
-        report(f"One 2 mm head in a dataset of {count:,}", cost)
+        report(f"slurm: the scripts for {count:,}", command(["evensite", "slurm", root, out]))
+        words = [root, out, "participant", "--participant-label", "ixi012", *ONE]
+        feature(f"One 2 mm head in a dataset of {count:,}", words, out)
 
 
-def refusal(scratch):
-    root = dataset(scratch / "huge", "sub-ixi012")
+def refusals(folder):
+    root, out = dataset(folder / "huge", "sub-ixi012"), folder / "out"
     header = nib.Nifti1Header()
     header.set_data_shape((30_000,) * 3)
     next(root.glob("*/anat/*.nii.gz")).write_bytes(gzip.compress(header.binaryblock + bytes(999)))
-    cost = command(["evensite", root, scratch / "huge-out", "participant", *ONE], status=65)
-    report("Refusing a header that claims 30,000 voxels a side", cost)
+    name = "Refusing a header that claims 30,000 voxels a side"
+    feature(name, [root, out, "participant", *ONE], out, status=65)
+    (table := folder / "huge.csv").write_text("site,value\n")
+    os.truncate(table, 2**34)
+    words = ["harmonize", table, "-o", out / "table.csv"]
+    feature("Refusing a table of 16 GB", words, out, status=65)
+
+
+def demo(folder):
+    feature("demo, on every core", ["demo", folder / "demo"], folder / "demo")
+
+
+def fetch(folder):
+    class Quiet(SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+    with HTTPServer(("127.0.0.1", 0), partial(Quiet, directory=DATA / "atlas-Gordon")) as server:
+        threading.Thread(target=server.serve_forever, daemon=True).start()
+        words = ["fetch", "gordon", "--mirror", f"http://127.0.0.1:{server.server_port}"]
+        cost = command(["env", f"EVENSITE_DATA={folder}", "evensite", *words])
+        server.shutdown()
+    report("fetch gordon, from this machine", cost)
 
 
 if __name__ == "__main__":
-    report("evensite --help", command(["evensite", "--help"]))
-    with tempfile.TemporaryDirectory() as folder:
-        for part in (one_participant, two_cores, large_study, refusal):
-            part(Path(folder))
+    run_parts(start, participant, two_cores, large_study, refusals, demo, fetch)

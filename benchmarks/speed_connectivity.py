@@ -1,19 +1,18 @@
-"""Speed and memory of the BOLD route: python benchmarks/speed_connectivity.py.
+"""From BOLD runs to matrices, raw or preprocessed.
 
-Runs are a real one (64 x 64 x 34), played forwards and backwards to the length wanted. It needs
-`evensite fetch gordon`; AFNI's 3dvolreg is timed too if it is on PATH.
+Raw runs are a real one (64 x 64 x 34), played forwards and backwards to the length wanted.
+AFNI's 3dvolreg is timed too if it is on PATH.
 """
 
+import os
 import shutil
-import sys
-import tempfile
 from collections import deque
 from pathlib import Path
 
 import nibabel as nib
 import niimath
 import numpy as np
-from measure import DATA, call, command, report
+from measure import DATA, SEED, call, command, feature, report, run_parts
 from nilearn.maskers import NiftiLabelsMasker
 from scipy.spatial import KDTree
 
@@ -45,7 +44,7 @@ def write_atlas(path, count):
     """The template's grey matter, cut into `count` parcels."""
     priors = tissue_priors(2.0)
     voxels = np.argwhere(priors.data[..., 1] > 0.4)
-    seeds = np.random.default_rng(0).permutation(voxels)[:count]
+    seeds = np.random.default_rng(SEED).permutation(voxels)[:count]
     labels = np.zeros(priors.grid.shape, np.int16)
     labels[tuple(voxels.T)] = KDTree(seeds).query(voxels)[1] + 1
     return save_image(priors.with_data(labels), path)
@@ -57,13 +56,14 @@ def raw_route(work):
     shutil.copy(SOURCE / "dataset_description.json", root)
     scan = write_run(root, 200)
     shutil.copy(SOURCE / SIDECAR, root / SIDECAR)
-    stage = [sys.executable, "-m", "evensite.bids_app", root, out, "participant", "--nprocs", "1"]
-    stage += ["--stages", "connectivity", "--atlases"]
-    command([*stage, "aal", "power", "gordon"])  # fits the anatomy, and compiles the kernels
+    (work / "gordon").symlink_to(DATA / "atlas-Gordon")
+    os.environ["EVENSITE_DATA"] = str(work)
+    stage = [root, out, "participant", "--nprocs", "1", "--stages", "connectivity", "--atlases"]
+    command(["evensite", *stage, "aal"])  # fits the anatomy
     shutil.rmtree(out / RUN.parent)
     moco = command([niimath.bin, scan.path, "-moco", "-gz", "0", work / "moved.nii"])
-    whole = command([*stage, "aal", "power", "gordon"])
-    report("command: 200 volumes, 3 atlases, 2 measures", whole, moco, "niimath -moco alone")
+    words = [*stage, "aal", "power", "gordon"]
+    feature("command: 200 volumes, 3 atlases, 2 measures", words, out, moco, "niimath -moco alone")
 
     estimate = motion_job(Context(root, "raw", work, work), scan).run
     estimate()
@@ -81,24 +81,25 @@ def raw_route(work):
 
     report("motion estimation and resampling, 200 volumes", call(correct), moco, "niimath")
     write_run(root, 2000)
-    whole = command([*stage, write_atlas(work / "parcels.nii.gz", 1000)])
-    report("command: 2,000 volumes, 1,000 regions, 2 measures", whole)
+    words = [*stage, write_atlas(work / "parcels.nii.gz", 1000)]
+    feature("command: 2,000 volumes, 1,000 regions, 2 measures", words, out)
 
 
 def preprocessed_route(work, length=200):
     atlas = write_atlas(work / "regions.nii.gz", 400)
-    priors, rng = tissue_priors(2.0), np.random.default_rng(0)
+    priors, rng = tissue_priors(2.0), np.random.default_rng(SEED)
     brain = priors.data.sum(axis=-1) > 0.5
     data = np.zeros((*brain.shape, length), np.int16, order="F")
     data[brain] = rng.integers(950, 1050, (brain.sum(), length), np.int16)
     stem = "sub-01/func/sub-01_task-rest_"
     relative = Path(stem + "space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz")
-    scan = Scan(save_image(Volume(data, priors.affine), work / relative, 2.0), relative)
+    root, out = work / "fmriprep", work / "out"
+    scan = Scan(save_image(Volume(data, priors.affine), root / relative, 2.0), relative)
     mask = Path(str(scan.path).replace("preproc_bold", "brain_mask"))
     save_image(Volume(brain, priors.affine), mask)
     confounds = rng.normal(0, 1e-3, (length, 36))
     names = "\t".join([*PARAMETERS, "csf", "white_matter", "global_signal"])
-    table = work / (stem + "desc-confounds_timeseries.tsv")
+    table = root / (stem + "desc-confounds_timeseries.tsv")
     np.savetxt(table, confounds[:, :9], delimiter="\t", header=names, comments="")
     settings = ConnectivitySettings(find_atlases([str(atlas)]))
     band = {"t_r": 2.0, "high_pass": 0.01, "low_pass": 0.08, "detrend": True}
@@ -109,9 +110,9 @@ def preprocessed_route(work, length=200):
         call(lambda: masker.fit_transform(scan.path, confounds=confounds), memory=False),
         "nilearn",
     )
+    words = [root, out, "participant", "--skip-bids-validation", "--nprocs", 1, "--atlases", atlas]
+    feature("command: the same, and on to 2 measures", words, out)
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as folder:
-        raw_route(Path(folder))
-        preprocessed_route(Path(folder))
+    run_parts(raw_route, preprocessed_route)

@@ -1,24 +1,22 @@
-"""The cost of `evensite defacing-bias` and of `evensite rate`, on simulated tables.
-
-    python benchmarks/speed_defacing_study.py
+"""Measuring a head intact and defaced; `defacing-bias` and `rate`, on simulated tables.
 
 The peer of the rating tests is R's lme4, if `Rscript` is on PATH; it must then have that package.
 """
 
 import shutil
 import subprocess
-import tempfile
-from pathlib import Path
+from itertools import product
 
 import numpy as np
 import pandas as pd
-from measure import call, command, report
+from measure import DATA, SEED, call, command, feature, report, run_parts
 from validate_defacing_study import simulated_metrics, simulated_ratings
 
 from evensite.analysis.defacing.mixed import likelihood_ratio_test
 from evensite.bids_app.rating_service import create_app
-from evensite.dataset.rating_pages import Page
-from evensite.dataset.rating_store import RatingStore, create_study
+from evensite.dataset.rating_pages import CONDITIONS, study_page_path
+from evensite.dataset.rating_store import RatingStore
+from evensite.reports.page import picture_uri
 
 LME4 = """
 suppressMessages(library(lme4)); d <- read.csv(commandArgs(TRUE)[1])
@@ -31,15 +29,15 @@ cat(test(), system.time(test())[["user.self"]])
 """
 
 
-def ratings(folder, rng, pairs):
+def _ratings(folder, rng, pairs):
     cube = simulated_ratings(rng, pairs, 0.05)
     cube[rng.random(cube.shape) < 0.02] = np.nan
     subject, rater, defaced = np.nonzero(np.isfinite(cube))
     columns = {"subject": subject, "rater": rater, "defaced": defaced}
     table = folder / "ratings.csv"
     pd.DataFrame(columns | {"rating": cube[subject, rater, defaced]}).to_csv(table, index=False)
-    whole = command(["evensite", "defacing-bias", "--ratings", table, "-o", folder / "out"])
-    report(f"defacing-bias, ratings of {pairs} participants", whole)
+    words = ["defacing-bias", "--ratings", table, "-o", folder / "out"]
+    feature(f"defacing-bias, ratings of {pairs} participants", words, folder / "out")
     ours = call(lambda: likelihood_ratio_test(cube))
     report("  its likelihood-ratio test alone", ours)
     if shutil.which("Rscript"):
@@ -53,20 +51,24 @@ def ratings(folder, rng, pairs):
         )
 
 
-def metrics(folder, rng, pairs):
+def _metrics(folder, rng, pairs):
     values, sites = simulated_metrics(rng, pairs, 0.05)
     frame = pd.DataFrame(values.reshape(2 * pairs, -1)).add_prefix("metric_")
     who = {"subject": np.arange(2 * pairs) // 2, "defaced": [0, 1] * pairs, "site": sites.repeat(2)}
     frame.assign(**who).to_csv(folder / "iqms.csv", index=False)
-    argv = ["evensite", "defacing-bias", "--iqms", folder / "iqms.csv", "-o", folder / "out"]
-    report(f"defacing-bias, 58 metrics of {pairs} pairs, 9,999 resamples", command(argv))
+    words = ["defacing-bias", "--iqms", folder / "iqms.csv", "-o", folder / "out"]
+    feature(f"defacing-bias, 58 metrics of {pairs} pairs, 9,999 resamples", words, folder / "out")
 
 
-def service(folder, participants):
-    names = [f"sub-{number}" for number in range(participants)]
-    pages = [Page(who, who, d, f"{who}.{d}", 0, "") for who in names for d in (0, 1)]
-    path = folder / f"{participants}.sqlite"
-    create_study(path, folder, pages, seed=1, repeats=40)
+def _service(folder, participants):
+    pages, out = folder / f"pages{participants}", folder / f"study{participants}"
+    pages.mkdir()
+    noise = picture_uri(np.random.default_rng(SEED).integers(0, 255, (200, 400), dtype=np.uint8))
+    for number, condition in product(range(participants), CONDITIONS):
+        study_page_path(pages, f"sub-{number}_T1w", condition).write_text(f'<img src="{noise}">')
+    path = out / "study.sqlite"
+    words = ["rate", "create", path, "--from", pages, "--raters", "ann", "--repeats", 40]
+    feature(f"rate create, {participants} participants, pages of 90 kB", words, out)
     store = RatingStore(path)
     client, link = create_app(store).test_client(), store.issue_link("ann")
 
@@ -77,12 +79,25 @@ def service(folder, participants):
             state = client.put(f"/{link}/items/{state['current']['id']}", json=form).json
 
     report(f"rate, 100 ratings stored in a study of {participants} participants", call(rate))
+    report("rate export", command(["evensite", "rate", "export", path, "-o", out / "ratings.tsv"]))
+
+
+def ratings(folder):
+    for size in (185, 5000):
+        _ratings(folder, np.random.default_rng(SEED), size)
+        _service(folder, size)
+
+
+def metrics(folder):
+    for size in (580, 5000):
+        _metrics(folder, np.random.default_rng(SEED), size)
+
+
+def pairs(folder):
+    words = [DATA / "heads", folder / "out", "participant", "--participant-label", "trio"]
+    words += ["--stages", "deface", "--defacing-study", "--nprocs", 1]
+    feature("--defacing-study: a 1 mm head, measured twice", words, folder / "out")
 
 
 if __name__ == "__main__":
-    with tempfile.TemporaryDirectory() as scratch:
-        for size in (185, 5000):
-            ratings(Path(scratch), np.random.default_rng(0), size)
-            service(Path(scratch), size)
-        for size in (580, 5000):
-            metrics(Path(scratch), np.random.default_rng(0), size)
+    run_parts(pairs, ratings, metrics)

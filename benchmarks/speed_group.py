@@ -1,15 +1,12 @@
 """Speed of the connectivity measures and the group level. Name parts to run only those."""
 
-import sys
-import tempfile
 from dataclasses import replace
-from pathlib import Path
 
 import bct
 import numpy as np
 import pycwt
-from group_data import EVENSITE, simulate_series, write_abide, write_simulated_group
-from measure import call, command, report
+from group_data import simulate_series, write_abide, write_simulated_group
+from measure import SEED, call, feature, report, run_parts
 from scipy.sparse.csgraph import floyd_warshall
 
 from evensite.methods.connectome import (
@@ -20,7 +17,7 @@ from evensite.methods.connectome import (
 )
 from evensite.methods.connectome.coherence import wavelet_scales
 
-RANDOM = np.random.default_rng(0)
+RANDOM = np.random.default_rng(SEED)
 SAMPLE = 30
 
 
@@ -68,14 +65,14 @@ def graphs(_):
 def abide(folder):
     write_abide(folder / "bids")
     for level in ("participant", "group"):
-        cost = command([*EVENSITE, folder / "bids", folder / "out", level, "--nprocs", 2])
-        report(f"ABIDE, 451 participants, {level} level, two cores", cost)
+        words = [folder / "bids", folder / "out", level, "--nprocs", 2]
+        feature(f"ABIDE, 451 participants, {level} level, two cores", words, folder / "out")
 
 
 def _group(folder, name, *design):
     write_simulated_group(folder / "bids", folder / "out", *design)
-    cost = command([*EVENSITE, folder / "bids", folder / "out", "group", "--nprocs", 2])
-    report(f"Group level, {name}", cost)
+    words = [folder / "bids", folder / "out", "group", "--nprocs", 2]
+    feature(f"Group level, {name}", words, folder / "out")
 
 
 def paper(folder):
@@ -94,7 +91,4 @@ def regions(folder):
 
 
 if __name__ == "__main__":
-    parts = {f.__name__: f for f in (coherence, graphs, abide, paper, participants, regions)}
-    for part in sys.argv[1:] or parts:
-        with tempfile.TemporaryDirectory() as scratch:
-            parts[part](Path(scratch))
+    run_parts(coherence, graphs, abide, paper, participants, regions)

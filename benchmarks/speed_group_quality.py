@@ -1,7 +1,5 @@
 """The group tables and quality report, for ABIDE's T1w metrics and for 5,000 scans drawn from them.
 
-    python benchmarks/speed_group_quality.py
-
 With EVENSITE_MRIQC set, its group table and page are timed on the same files, imports aside.
 """
 

@@ -1,17 +1,17 @@
-"""Harmonizers on simulated tables, against neuroCombat on one thread (1 CPU-minute, 3 GB)."""
+"""Harmonizers on simulated tables, against neuroCombat on one thread."""
 
 import contextlib
 import io
 import sys
-import tempfile
 from functools import partial
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from measure import DATA, call, command, report
+from measure import DATA, SEED, call, command, feature, report, run_parts
 from neuroCombat import neuroCombat
 
+from evensite.analysis.cross_validation import decode_sites
+from evensite.dataset.models import load_model, save_model
 from evensite.methods.harmonize import ComBat, CovAlign, CovBat, LongitudinalComBat
 
 PEER_SCRIPT = """
@@ -26,7 +26,7 @@ table.to_csv(sys.argv[2], index=False)
 
 
 def simulated(n_scans, n_features):
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(SEED)
     people = pd.DataFrame(
         {
             "site": np.arange(n_scans) % 4,
@@ -54,7 +54,7 @@ def peer(values, people, **options):
         return call(run, memory=False)
 
 
-def arrays():
+def arrays(_):
     for shape in ((1000, 150), (228, 46_971)):
         values, people = simulated(*shape)
         ours(ComBat(), values, people)  # so that neither side is timed on memory it never touched
@@ -79,22 +79,32 @@ def arrays():
     report(f"Non-parametric ComBat {values.shape}", cost, theirs, "neuroCombat")
 
 
-def commands():
-    if (table := DATA / "tables" / "fcon1000.csv").exists():
-        with tempfile.TemporaryDirectory() as folder:
-            output = Path(folder) / "harmonized.csv"
-            program = Path(sys.executable).with_name("evensite")
-            words = [program, "harmonize", table, "-o", output, "--keep", "age", "sex"]
-            theirs = command([sys.executable, "-c", PEER_SCRIPT, table, output])
-            report(
-                "evensite harmonize --no-report, FCON1000",
-                command([*words, "--no-report"]),
-                theirs,
-                "a neuroCombat script",
-            )
-            report("evensite harmonize, FCON1000", command(words))
+def python(folder):
+    for shape in ((1000, 150), (5000, 4005)):
+        values, people = simulated(*shape)
+        sites, covariates = people["site"], people.drop(columns="site")
+        model, path = ComBat().fit(values, sites=sites, covariates=covariates), folder / "model.npz"
+        stored = call(lambda model=model, path=path: load_model(save_model(model, path)))
+        report(f"save_model and load_model {shape}", stored)
+        decode = partial(decode_sites, values, sites, covariates, ComBat(), repeats=1)
+        report(f"decode_sites {shape}", call(decode))
+
+
+def commands(folder):
+    values, people = simulated(5000, 1000)
+    large = people.drop(columns="group").join(pd.DataFrame(values.round(5)).add_prefix("edge"))
+    large.to_csv(folder / "large.csv", index_label="sub_id")
+    for name, table in (
+        ("FCON1000", DATA / "tables" / "fcon1000.csv"),
+        ("simulated, 5000 x 1000", folder / "large.csv"),
+    ):
+        out = folder / table.stem
+        words = ["harmonize", table, "-o", out / "harmonized.csv", "--keep", "age", "sex"]
+        theirs = command([sys.executable, "-c", PEER_SCRIPT, table, folder / "peer.csv"])
+        bare = [*words, "--no-report"]
+        feature(f"harmonize --no-report, {name}", bare, out, theirs, "a neuroCombat script")
+        feature(f"harmonize, {name}", words, out)
 
 
 if __name__ == "__main__":
-    commands()  # first, since a child's peak memory starts from this process's
-    arrays()
+    run_parts(commands, arrays, python)
