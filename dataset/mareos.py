@@ -179,10 +179,11 @@ def read_response(data_path: Path, participants: pd.Index) -> NDArray[np.bool_]:
     if is_identifier(index) or (labels.isin(participants).any() and not counts_rows):
         unknown = ~labels.isin(participants) | labels.duplicated()
         _refuse(sheet, index, unknown.to_numpy(), "is repeated, or not in the data file")
-        return response[pd.Index(labels).get_indexer(participants)]
+        response = response[pd.Index(labels).get_indexer(participants)]
     # Two files that were shuffled together keep their old row numbers.
-    in_step = not counts_rows or labels.tolist() == _row_names(data_path)
-    return response if in_step else response[numbers.argsort()]
+    elif counts_rows and labels.tolist() != _row_names(data_path):
+        response = response[numbers.argsort()]
+    return response
 
 
 def _row_names(path: Path) -> list[str | None] | None:

@@ -140,7 +140,8 @@ def _participants(typed: "pd.Series[str]") -> "pd.Series[str]":
         return typed
     labels = typed.str.replace(r"(?i)^sub[-_]", "", regex=True)
     ordered = sorted(labels)
-    return "sub-" + labels.map(dict(zip(ordered, tidy_labels(ordered), strict=True)))
+    # After its prefix, a label such as NA is a name and not a missing value.
+    return "sub-" + labels.map(dict(zip(ordered, tidy_labels(ordered), strict=True))).fillna(labels)
 
 
 def _conditions(table: _Table) -> list[int]:
@@ -214,13 +215,13 @@ def read_metric_rows(
     return rows
 
 
-def _time_order(cells: Sequence[str | None]) -> "pd.Series[float]":
+def _time_order(cells: list[str | None]) -> "pd.Series[float]":
     """The rank of each time; NaN where it cannot be read.
 
     01/02/2024 is two different days, so such dates count only if the column can be read in one
     way alone, or if both ways give one order.
     """
-    text = pd.Series(cells).astype("str")
+    text = pd.Series(cells, dtype="str")
 
     def ranks(style: str) -> "pd.Series[float]":
         return pd.to_datetime(text, format=style, utc=True, errors="coerce").rank()

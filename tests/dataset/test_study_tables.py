@@ -23,6 +23,12 @@ def test_an_empty_site_column_is_no_site_column(tmp_path):
     assert read_metric_rows(path)["site"].tolist() == ["all", "all"]
 
 
+def test_a_participant_called_na_is_kept(tmp_path):
+    path = tmp_path / "iqms.csv"
+    path.write_text("subject,defaced,cjv\nsub-NA,0,0.4\n7,0,0.5\n")
+    assert read_metric_rows(path)["participant"].tolist() == ["sub-NA", "sub-7"]
+
+
 def rated_at(tmp_path, times):
     table = pd.DataFrame({"sub": "a", "defaced": 0, "rater": "b", "rating": [1, 2, 3]})
     table.assign(timestamp=times).to_csv(tmp_path / "ratings.csv", index=False)
