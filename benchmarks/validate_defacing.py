@@ -5,6 +5,9 @@ python benchmarks/validate_defacing.py [CASES]
 Each changed case has a random axis order, a rotation of up to 30 degrees about each axis, a shift
 and a bias field. Half are rotated in the header and half by resampling. One in five is also scaled
 to a child's size. The labels are model-labelled: 1 is the brain and 2 the core of the face.
+
+Each head is also given tighter fields of view, once with what leaves them wrapped round to the
+opposite edge and once without.
 """
 
 import sys
@@ -13,13 +16,15 @@ from dataclasses import replace
 
 import numpy as np
 from measure import DATA
+from nibabel.affines import from_matvec
 from nibabel.eulerangles import euler2mat
 
 from evensite.dataset.images import load_anatomical
 from evensite.methods.errors import ExcludedError
 from evensite.methods.imaging.defacing import find_face, standard_recipe, verify
+from evensite.methods.imaging.face_region import face_reach
 from evensite.methods.imaging.head_fit import refine, working_copy
-from evensite.methods.imaging.morphology import bounding_box, dilated
+from evensite.methods.imaging.morphology import bounding_box, dilated, largest_part, opened
 from evensite.methods.imaging.resampling import resample
 from evensite.methods.imaging.volume import Grid, Volume
 
@@ -116,9 +121,59 @@ def wrong_poses(image, labels, brain, rng):
             yield kind, harm if faults(mask.data, labels, brain, np.eye(4))[0] else "harmless"
 
 
+def folded(volume, axis, start, stop):
+    """The planes from `start` to `stop`, and on their grid what would wrap round into them."""
+    data = np.moveaxis(volume.data, axis, 0)
+    inside = data[start:stop]
+    wrapped = np.zeros_like(inside)
+    beyond, before = data[stop:][: len(inside)], data[:start]
+    wrapped[: len(beyond)] += beyond
+    wrapped[len(inside) - len(before) :] += before
+    affine = volume.affine @ from_matvec(np.eye(3), start * np.eye(3)[axis])
+    return (Volume(np.moveaxis(part, 0, axis), affine) for part in (inside, wrapped))
+
+
+def tight_fields(image, labels):
+    """Yield the kind of each case, how it ends, and the ml of wrapped face that are kept."""
+    image, labels = image.canonical(), labels.canonical()
+    brain, whole = labels.data == 1, find_face(image, standard_recipe())
+    head = largest_part(opened(image.data > 0.25 * image.data[brain].mean(), 2, image.spacing))
+    features = resample(face_reach(), image.grid, np.linalg.inv(whole.fit.mni_to_image)).data > 0.5
+    face = image.with_data(head & features)
+    _, along, up = bounding_box(head & dilated(brain, 25, image.spacing))
+    nose, base = bounding_box(head)[1].stop, bounding_box(brain)[2].start
+    _, dy, dz = image.spacing
+    # In mm: how much of the nose is cut off, and how much air is left behind the head.
+    fields = [
+        (1, max(0, along.start - round(air / dy)), nose - round(cut / dy))
+        for cut, air in ((6, 10), (15, 15), (15, 0), (25, 10), (20, -8))
+    ]
+    if base * dz > 20:
+        fields.append((2, base - round(10 / dz), up.stop + round(20 / dz)))
+    for axis, start, stop in fields:
+        inside, wrapped = folded(image, axis, start, stop)
+        truth, _ = folded(labels, axis, start, stop)
+        _, astray = folded(face, axis, start, stop)
+        original = world_points(truth.with_data(truth.data == 1))
+        for kind, extra in (("wrapped", wrapped.data), ("cropped", 0)):
+            try:
+                found = find_face(inside.with_data(np.hypot(inside.data, extra)), standard_recipe())
+            except ExcludedError:
+                yield kind, "withheld", 0
+                continue
+            wrong = faults(found.mask.data, truth, original, np.eye(4))[0]
+            if kind == "cropped":
+                yield kind, "SILENT" if wrong else "right", 0
+                continue
+            kept = np.sum(astray.data & ~found.mask.data) * np.prod(image.spacing) / 1000
+            notes = " ".join(found.notes)
+            end = "removed" if "removed" in notes else "noted" if "wrapped" in notes else "unnoted"
+            yield kind, "SILENT" if "within 3 mm of the brain" in wrong else end, kept
+
+
 def main(cases):
     paths = sorted(DATA.glob("heads/*/anat/*_T1w.nii.gz"))
-    tally, least = Counter(), 1.0
+    tally, most_kept, least = Counter(), Counter(), 1.0
     for number, path in enumerate(paths):
         name = path.name.partition("_")[0]
         image = load_anatomical(path)
@@ -143,6 +198,9 @@ def main(cases):
             if found:
                 print(name, case, f"scale {scale:.2f}", found, flush=True)
         tally.update(wrong_poses(image, labels, brain, np.random.default_rng(number)))
+        for kind, end, kept in tight_fields(image, labels):
+            tally[kind, end] += 1
+            most_kept[kind, end] = max(most_kept[kind, end], kept)
     for path in sorted(DATA.glob("bad/*.nii.gz")):
         try:
             find_face(load_anatomical(path), standard_recipe())
@@ -150,7 +208,8 @@ def main(cases):
         except ExcludedError:
             tally["not a usable head", "withheld"] += 1
     for (kind, end), count in sorted(tally.items()):
-        print(f"{kind:<20}{end:<18}{count:>4}")
+        kept = f"  up to {most_kept[kind, end]:.1f} ml of face kept" if most_kept[kind, end] else ""
+        print(f"{kind:<20}{end:<18}{count:>4}{kept}")
     print(f"least share of the face label removed: {least:.2%}")
     silent = any(end == "SILENT" for _, end in tally)
     return silent or tally["as acquired", "withheld"] or tally["changed", "withheld"] > cases / 100

@@ -21,9 +21,10 @@ from evensite.methods.imaging.head_fit import (
 )
 from evensite.methods.imaging.head_model import MODEL_GRID, brain_distance
 from evensite.methods.imaging.morphology import dilated
-from evensite.methods.imaging.resampling import resample
+from evensite.methods.imaging.resampling import downsample, resample
 from evensite.methods.imaging.same_head import poses_through
 from evensite.methods.imaging.volume import Grid, Volume
+from evensite.methods.imaging.wrap_around import wrapped_face
 
 #: mm kept around the outlined brain: 3 that are promised, and the rest for dark rims and for the
 #: coarse voxels of the outline.
@@ -109,17 +110,37 @@ def verify(
         known = resample(reference.image.with_data(reference.brain), image.grid, to_reference)
         brain = brain | (known.data > 0.5)
     region = place_region(recipe.region, image.grid, fit.mni_to_image).data
-    removal = region * ~dilated(brain, BRAIN_MARGIN, image.spacing)
+    wrap = wrapped_face(head)
+    removal = np.maximum(region, wrap.region) * ~dilated(brain, BRAIN_MARGIN, image.spacing)
     evidence = weigh(
-        head, region > 0.5, removal > 0.5, landmarks=reference or head, eyes=recipe.eyes
+        head,
+        region > 0.5,
+        removal > 0.5,
+        wrapped=wrap.tissue,
+        landmarks=reference or head,
+        eyes=recipe.eyes,
     )
     if evidence.problem:
         raise ExcludedError(evidence.problem)
     earlier = earlier_removal(image, fit.mni_to_image)
     notes = filter(
-        None, (earlier and f"The image arrived {earlier}.", evidence.note, _orientation_note(fit))
+        None,
+        (
+            earlier and f"The image arrived {earlier}.",
+            wrap.note(evidence.face_wrapped),
+            _orientation_note(fit),
+        ),
     )
     return Defacing(_on_grid(image.with_data(removal), grid), fit, evidence, tuple(notes))
+
+
+def widened(face: Volume, mni_to_image: Doubles, recipe: Recipe, brain: Volume) -> Volume:
+    """A verified mask with all that another recipe would take outside the `brain`, for pictures."""
+    coarse = downsample(face, 2).grid
+    region = place_region(recipe.region, coarse, mni_to_image)
+    # A voxel more than defacing takes, so that no rim of it is left to see.
+    wider = dilated(region.data > 0.5, 2.5, coarse.spacing) & (resample(brain, coarse).data < 0.5)
+    return face.with_data(face.data | _on_grid(region.with_data(wider), face.grid).data)
 
 
 def _attempts(

@@ -1,29 +1,23 @@
 """Evidence on a defacing, read from the image: is the brain whole, and is any face left?"""
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
-from scipy import ndimage
 
 from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.imaging.brain_flood import flood_brain, relative_intensity
 from evensite.methods.imaging.face_region import place_region
 from evensite.methods.imaging.head_fit import scale_of
 from evensite.methods.imaging.head_model import ADULT_SCALE, brain_distance
-from evensite.methods.imaging.morphology import opened
 from evensite.methods.imaging.volume import Volume
 
 MIN_BRAIN_OVERLAP = 0.75
 MAX_BRAIN_ASTRAY = 0.025
 MAX_BRAIN_AT_RISK = 1.0  # ml
 MAX_FACE_LEFT = 1.0  # ml
-MAX_FACE_WRAPPED = 8.0  # ml: more than the tip of a nose
+MAX_FACE_WRAPPED = 4.0  # ml, as estimated: where it meets the head, some of the head is counted
 
-_TISSUE = 0.45  # of the brain's level, on the square-root scale: a fifth of its intensity
-_SEAMLESS = 0.7  # the correlation of two planes that are neighbours in the head
-_FACE_DEPTHS = (50.0, 100.0)  # y in MNI mm, from the cheeks to the tip of the nose
+TISSUE = 0.45  # of the brain's level, on the square-root scale: a fifth of its intensity
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +52,7 @@ class Evidence:
 
     In ml: `brain_at_risk` is the outlined brain inside the face region before that was trimmed,
     `face_left` the tissue that is kept below and in front of the frontal lobes, and `face_wrapped`
-    the face that left the field of view and came back in at the opposite edge.
+    what is kept of a face that left the field of view and came back in at the opposite edge.
     """
 
     brain_overlap: float
@@ -81,14 +75,11 @@ class Evidence:
         if self.face_left > MAX_FACE_LEFT:
             return f"the mask would leave {self.face_left:.0f} ml of the face"
         if self.face_wrapped > MAX_FACE_WRAPPED:
-            return f"{self.face_wrapped:.0f} ml of the face has wrapped round to the opposite edge"
+            return (
+                f"about {self.face_wrapped:.0f} ml of the face seems to have wrapped round to the "
+                "opposite edge, and cannot be told from the head there"
+            )
         return None
-
-    @property
-    def note(self) -> str | None:
-        if self.face_wrapped < 0.5:
-            return None
-        return "A little of the face seems to have wrapped round to the opposite edge, and stays."
 
 
 def survey(image: Volume, mni_to_image: Doubles) -> Survey:
@@ -103,11 +94,13 @@ def weigh(
     region: Mask,
     removed: Mask,
     *,
+    wrapped: Mask,
     landmarks: Survey,
     eyes: bool,
 ) -> Evidence:
     """Judge a face `region`, and what is `removed` of it once the brain has its margin.
 
+    `wrapped` is the face's tissue that lies at the wrong edge of the image.
     `landmarks` is the image that gave the pose: this one, or a whole head aligned to it. The face
     is looked for from its brain. With `eyes` they count as face; without, only what is below does.
     """
@@ -119,9 +112,9 @@ def weigh(
         brain_astray=float(np.sum(astray) / max(astray.size, 1)),
         brain_at_risk=head.millilitres(int(np.sum(region & head.brain))),
         face_left=head.millilitres(
-            _count_face(head, (head.relative > _TISSUE) & ~removed, landmarks, eyes)
+            _count_face(head, (head.relative > TISSUE) & ~removed, landmarks, eyes)
         ),
-        face_wrapped=head.millilitres(_count_wrapped(head, removed)),
+        face_wrapped=head.millilitres(int(np.sum(wrapped & ~removed))),
     )
 
 
@@ -134,54 +127,3 @@ def _count_face(head: Survey, kept: Mask, landmarks: Survey, eyes: bool) -> int:
     floor = np.percentile(z[y > pole - 25], 2)
     _, y, z = head.points(kept & ~head.brain)
     return int(np.sum((y > pole - 15) & (z < floor - (22 if eyes else 48))))
-
-
-def _count_wrapped(head: Survey, removed: Mask) -> int:
-    """Kept voxels at one edge that continue a face which the opposite edge cuts off."""
-    noise = float(np.percentile(head.relative[::3, ::3, ::3], 15))
-    skin = head.relative > max(_TISSUE, 2 * noise)
-    front, below = _edge_towards(head, (0, 1, 0)), _edge_towards(head, (0, 0, -1))
-    behind = _islands(head, skin, removed, *front) | _continuation(head, skin, removed, *front)
-    return int(np.sum(behind | _continuation(head, skin, removed, *below)))
-
-
-def _edge_towards(head: Survey, direction: tuple[int, int, int]) -> tuple[int, int]:
-    """The image's axis that is nearest to a direction in MNI space, and its sign along it."""
-    voxels = np.linalg.solve(head.image.affine[:3, :3], head.mni_to_image[:3, :3] @ direction)
-    axis = int(np.argmax(abs(voxels) * head.image.spacing))
-    return axis, int(np.sign(voxels[axis]))
-
-
-def _islands(head: Survey, skin: Mask, removed: Mask, axis: int, sign: int) -> Mask:
-    """Whatever lies apart from the head, opposite to where an edge cuts the face."""
-    cut, opposite = (-1, 0) if sign > 0 else (0, -1)
-    cut_face = skin.take(cut, axis) & removed.take(cut, axis)
-    if not (cut_face & skin.take(opposite, axis)).any():
-        return np.zeros_like(skin)
-    parts, _ = ndimage.label(opened(skin & ~removed, 3.5, head.image.spacing))
-    islands = np.setdiff1d(parts.take(opposite, axis)[cut_face], [0, *np.unique(parts[head.brain])])
-    return np.isin(parts, islands)
-
-
-def _continuation(head: Survey, skin: Mask, removed: Mask, axis: int, sign: int) -> Mask:
-    """The front of the face, followed across an edge, whether or not it then touches the head."""
-
-    def planes(data: NDArray[Any]) -> NDArray[Any]:
-        """A view whose last plane cuts the face, which would go on in the first."""
-        return np.moveaxis(data, axis, 0)[::sign]
-
-    found = np.zeros_like(skin)
-    cut_face = planes(skin)[-1] & planes(removed)[-1]
-    # A tight field of view has tissue at both edges too, but only a wrap makes them look alike.
-    around = ndimage.binary_dilation(cut_face, iterations=4) & planes(removed)[-1]
-    first, last = planes(head.image.data)[0][around], planes(head.image.data)[-1][around]
-    if not cut_face.any() or not np.ptp(first) * np.ptp(last):
-        return found
-    if np.corrcoef(first, last)[0, 1] < _SEAMLESS:
-        return found
-    planes(found)[:] = np.logical_and.accumulate(planes(skin) & cut_face)
-    found &= ~removed
-    to_mni = np.linalg.inv(head.mni_to_image) @ head.image.affine
-    y = head.points(found)[1] + sign * skin.shape[axis] * to_mni[1, axis]
-    found[found.copy()] = (y > _FACE_DEPTHS[0]) & (y < _FACE_DEPTHS[1])
-    return found

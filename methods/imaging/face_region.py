@@ -61,6 +61,14 @@ def standard_region(ears: bool = False) -> Volume:
     return _field(face | _ears() if ears else face)
 
 
+@cache
+def face_reach() -> Volume:
+    """Where the features of any face can be. Unlike a region, it ends at the nose and the chin."""
+    x, y, z = _coordinates()
+    features = (abs(x) < 80) & (y > 45) & (y < 123) & (z > -180)
+    return _field(features & (standard_region(False).data > 0.5))
+
+
 def custom_region(kept: Volume, mni_to_mask: Doubles, ears: bool = False) -> Volume:
     """A user's mask (1 is kept, 0 is removed) in the form of `standard_region`."""
     face = _removed_by(kept, mni_to_mask)

@@ -130,33 +130,74 @@ def test_earlier_removal_is_noted(head, earlier):
     assert_defaced(found.mask, head.brain.data, head.face.data)
 
 
-def test_a_face_that_wrapped_round_is_withheld(head):
-    front = bounding_box(head.face.data)[1].stop - 12
-    data = np.pad(head.image.data[:, :front], [(0, 0), (14, 0), (0, 0)])
-    data[:, :12] = head.image.data[:, front : front + 12]
+def wrapped_nose(head, planes, air):
+    """The image with that many planes of the face wrapped round, and `air` planes before the head.
+
+    Also gives, on the new grid, the wrapped face and the brain.
+    """
+    front = bounding_box(head.face.data)[1].stop - planes
+    back = bounding_box(head.head.data & dilated(head.brain.data, 20, 2.5))[1].start - air
+
+    def inside(data):
+        return np.pad(data, [(0, 0), (30, 0), (0, 0)], "minimum")[:, 30 + back : 30 + front]
+
+    def beyond(data):
+        result = np.zeros_like(inside(data))
+        result[:, :planes] = data[:, front : front + planes]
+        return result
+
+    data = np.hypot(inside(head.image.data), beyond(head.image.data))
+    return Volume(data, head.image.affine), beyond(head.face.data), inside(head.brain.data)
+
+
+@pytest.mark.parametrize(("air", "frame"), [(14, 0), (5, 0), (14, 9)])
+@pytest.mark.parametrize("axes", [np.eye(4), np.diag([1, -1, -1, 1])[:, [2, 0, 1, 3]]])
+def test_a_face_that_wrapped_round_is_removed_there_too(head, air, frame, axes):
+    image, *truth = wrapped_nose(head, 9, air)
+    image, face, brain = (
+        image.with_data(np.pad(data, frame)).reoriented(axes) for data in (image.data, *truth)
+    )
+    found = find_face(image, standard_recipe())
+    assert face.data.sum() > 500
+    assert_defaced(found.mask, brain.data, face.data)
+    assert "removed there" in found.notes[0]
+
+
+def test_what_is_removed_of_a_wrap_is_not_shaped_like_the_face(head):
+    image, face, _ = wrapped_nose(head, 9, 14)
+    behind = find_face(image, standard_recipe()).mask.data[:, :9]
+    assert behind.sum() > 5 * face.sum()
+
+
+def test_the_tip_of_a_nose_is_noted(head):
+    (note,) = find_face(wrapped_nose(head, 2, 10)[0], standard_recipe()).notes
+    assert "ml of it stays" in note
+
+
+def test_a_face_that_wrapped_onto_the_brain_is_withheld(head):
     with pytest.raises(ExcludedError, match="wrapped round"):
-        find_face(Volume(data, head.image.affine), standard_recipe())
+        find_face(wrapped_nose(head, 14, -1)[0], standard_recipe())
 
 
-def test_a_face_that_wrapped_onto_the_back_of_the_head_is_withheld(head):
-    front = bounding_box(head.face.data)[1].stop - 12
-    back = bounding_box(head.brain.data)[1].start - 10
-    data = head.image.data[:, max(back, 0) : front].copy()
-    data[:, :12] += head.image.data[:, front : front + 12]
-    with pytest.raises(ExcludedError, match="wrapped round"):
-        find_face(Volume(data, head.image.affine), standard_recipe())
-
-
-def test_a_mouth_that_wrapped_round_to_above_the_head_is_withheld(head):
+def test_a_mouth_that_wrapped_round_to_above_the_head_is_removed(head):
     bottom = bounding_box(head.face.data)[2].start + 16
-    data = np.roll(np.pad(head.image.data, [(0, 0), (0, 0), (0, 4)]), -bottom, axis=2)
-    with pytest.raises(ExcludedError, match="wrapped round"):
-        find_face(Volume(data, head.image.affine), standard_recipe())
+    data, face, brain = (
+        np.roll(np.pad(volume.data, [(0, 0), (0, 0), (0, 4)], "edge"), -bottom, axis=2)
+        for volume in (head.image, head.face, head.brain)
+    )
+    found = find_face(Volume(data, head.image.affine), standard_recipe())
+    mouth = face & (np.arange(face.shape[1]) > bounding_box(face)[1].stop - 12)[:, None]
+    assert mouth[..., -bottom:].sum() > 200
+    assert_defaced(found.mask, brain, mouth)
 
 
-def test_a_tight_field_of_view_is_no_wrap(head):
-    tight = cropped(head.image, bounding_box(head.brain.data, 2))
-    assert find_face(tight, standard_recipe()).notes == ()
+@pytest.mark.parametrize("stripped", [False, True])
+@pytest.mark.parametrize("margin", [0, 2, 5])
+def test_a_tight_field_of_view_is_no_wrap(head, margin, stripped):
+    image = head.image.with_data(head.image.data * head.brain.data) if stripped else head.image
+    found = find_face(cropped(image, bounding_box(head.brain.data, margin)), standard_recipe())
+    assert not any("wrapped" in note for note in found.notes)
+    assert not found.mask.data[:, : found.mask.data.shape[1] // 2].any()
 
 
 def test_padding_far_darker_than_the_air_changes_nothing(head, result):
@@ -293,7 +334,12 @@ def test_every_real_head_loses_its_face_and_keeps_its_brain(shared_data):
         labels = load_anatomical(shared_data / "heads-reference" / f"{name}_dseg.nii.gz").data
         found = find_face(load_anatomical(path), standard_recipe())
         assert_defaced(found.mask, labels == 1, labels == 2)
-        assert found.notes == (("The image arrived defaced.",) if name == "sub-uts01" else ())
+        expected = {"sub-uts01": "arrived defaced", "sub-seg3d": "wrapped", "sub-ixi012": "wrapped"}
+        assert [expected.get(name, "?") in note for note in found.notes] == [True] * (
+            name in expected
+        )
+        upright = found.mask.canonical().data
+        assert not upright[:, : upright.shape[1] // 3].any()
 
 
 @pytest.mark.parametrize(("name", "reason"), [("fruit", "no head"), ("wrong-voxel-size", "voxel")])
