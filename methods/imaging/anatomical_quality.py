@@ -18,7 +18,13 @@ from evensite.methods.imaging.anatomical_metrics import (
 )
 from evensite.methods.imaging.anatomy import AnatomicalFit
 from evensite.methods.imaging.anatomy_fit import fit_anatomy
-from evensite.methods.imaging.blanks import Removal, blank_voxels, brain_lost, earlier_removal
+from evensite.methods.imaging.blanks import (
+    Removal,
+    blank_voxels,
+    brain_lost,
+    earlier_removal,
+    from_zero,
+)
 from evensite.methods.imaging.morphology import dilated, pasted
 from evensite.methods.imaging.noise_fit import NoiseFit, fit_noise
 from evensite.methods.imaging.quality_formulas import Metrics, percentile
@@ -83,7 +89,7 @@ def measure_anatomy(
     fit = fit or fit_anatomy(image, contrast)
     if fit.problem:
         raise DataError(fit.problem)
-    image = image.canonical()
+    image = from_zero(image.canonical())
     raw = np.ascontiguousarray(image.data, dtype=np.float32)
     image, pose = image.with_data(raw), fit.transform.affine
     coarse = downsample(image, 2)

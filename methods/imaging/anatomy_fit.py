@@ -10,7 +10,7 @@ from evensite.methods.assets.brain_template import (
 )
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.anatomy import AnatomicalFit, MniTransform
-from evensite.methods.imaging.blanks import blank_voxels, earlier_removal
+from evensite.methods.imaging.blanks import blank_voxels, earlier_removal, from_zero
 from evensite.methods.imaging.deformable import register
 from evensite.methods.imaging.external import niimath
 from evensite.methods.imaging.head_fit import fit_head
@@ -41,7 +41,7 @@ def fit_anatomy(image: Volume, contrast: str = "T1w") -> AnatomicalFit:
     """Fit a whole, defaced or skull-stripped head. Check the result's `problem` before using it."""
     if contrast not in CONTRASTS:
         raise DataError(f"The anatomical fit is for {' and '.join(CONTRASTS)}, not {contrast}.")
-    image = image.canonical()
+    image = from_zero(image.canonical())
     coarse = downsample(image, 2)
     if min(coarse.grid.shape) < _FEWEST_SLICES:
         size = " x ".join(f"{length:.3g}" for length in image.spacing * image.grid.shape)

@@ -20,12 +20,28 @@ _FACE = Grid(
     (21, 7, 13), np.array([[4, 0, 0, -40], [0, 4, 0, 50], [0, 0, 4, -106], [0, 0, 0, 1.0]])
 )
 _FEWEST_IN_VIEW = 150
+_RINGING = 0.02  # of the range
+_LEAST_NEGATIVE = 0.03  # of the voxels
 
 
 def blank_voxels(data: Singles) -> Mask:
     """Solid regions with no signal, as opposed to single voxels at which noise happens to be 0."""
     blank = opened(data <= 0, 1.42)  # the voxel and its 18 nearest neighbours
     return blank if np.count_nonzero(blank) >= _FEWEST_BLANK else np.zeros_like(blank)
+
+
+def from_zero(image: Volume) -> Volume:
+    """An image whose darkest value, not 0, stands for no signal, moved up so that 0 does.
+
+    Such are z-scored images, and MP2RAGE's from -0.5 to 0.5. Negative padding and the ringing that
+    interpolation leaves do not count.
+    """
+    sample = image.data[::3, ::3, ::3]
+    low, high = np.percentile(sample, [0.1, 99.5]).tolist()
+    rim = _RINGING * (high - low)
+    if np.mean((sample < -rim) & (sample > low + rim)) < _LEAST_NEGATIVE:
+        return image
+    return image.with_data((image.data - np.float32(low)).clip(0))
 
 
 def earlier_removal(coarse: Volume, mni_to_image: Doubles) -> Removal | None:

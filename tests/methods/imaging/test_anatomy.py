@@ -14,6 +14,7 @@ from evensite.methods.errors import DataError
 from evensite.methods.imaging.anatomical_metrics import AIR_METRICS
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
 from evensite.methods.imaging.anatomy_fit import fit_anatomy
+from evensite.methods.imaging.blanks import from_zero
 from evensite.methods.imaging.face_region import place_region, standard_region
 from evensite.methods.imaging.morphology import pasted
 from evensite.methods.imaging.separable import interpolated
@@ -89,6 +90,21 @@ def test_what_is_not_a_head_is_refused(kind):
     data = {"blank": 0 * noise, "noise": noise, "ball": ball + noise / 20}[kind]
     with pytest.raises(DataError, match="anatomical fit failed"):
         measure_anatomy(Volume(data.astype(np.float32), np.diag([3.0, 3, 3, 1])))
+
+
+def test_a_z_scored_image_measures_as_the_plain_one():
+    data = case()[0].image.data
+    found = measure_anatomy(case()[0].image.with_data((data - data.mean()) / data.std()))
+    plain = measured()
+    assert found.warnings == plain.warnings
+    for name in ("cjv", "cnr", "snr_wm", "efc", "inu_range", "summary_gm_n"):
+        assert found.metrics.values[name] == pytest.approx(plain.metrics.values[name], rel=0.03)
+
+
+def test_negative_padding_and_ringing_are_no_offset():
+    image = case()[0].image
+    padded = image.with_data(np.pad(image.data - 15, 20, constant_values=-1024))
+    assert from_zero(padded) is padded
 
 
 def test_a_t2w_named_t1w_is_refused():
