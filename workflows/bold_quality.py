@@ -6,7 +6,6 @@ from pathlib import Path
 from evensite.dataset.anatomy import load_fit
 from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.bold import is_magnitude, leading_echo, load_motion, open_run
-from evensite.dataset.defacing import load_face_mask
 from evensite.dataset.files import write_text
 from evensite.dataset.quality import page_path, save_quality
 from evensite.dataset.quality_traces import save_traces
@@ -22,12 +21,13 @@ from evensite.methods.imaging.bold_visibility import all_but_face, brain_alone
 from evensite.reports.bold_quality import Visible, bold_page
 from evensite.workflows.anatomy import fit_job
 from evensite.workflows.connectivity import candidate_heads
-from evensite.workflows.defacing import face_job
+from evensite.workflows.deface_settings import DefaceSettings
+from evensite.workflows.defacing import face_job, hidden_voxels
 from evensite.workflows.jobs import Context, Job, Outcome
 from evensite.workflows.motion import motion_job
 
 
-def plan(context: Context, participant: Participant) -> list[Job]:
+def plan(context: Context, participant: Participant, defacing: DefaceSettings) -> list[Job]:
     """A job for each magnitude image. Every echo is measured, with the leading one's motion."""
     jobs = []
     for scan in filter(is_magnitude, participant.select("bold")):
@@ -38,7 +38,9 @@ def plan(context: Context, participant: Participant) -> list[Job]:
         job = Job(
             "quality",
             scan,
-            partial(_measure, context.out_dir, scan, leading, head),
+            partial(_measure, context.out_dir, scan, leading, head, defacing),
+            settings=defacing.recorded,
+            inputs=defacing.files,
             needs=(motion_job(context, leading),),
             after=(face_job(context, head), fit_job(context, head)) if head else (),
             memory_gb=_memory_gb(scan),
@@ -52,7 +54,9 @@ def _memory_gb(scan: Scan) -> float:
     return 0.6 + (1.5 * scan.path.stat().st_size / 1e9 if scan.path.exists() else 0)
 
 
-def _measure(out_dir: Path, scan: Scan, leading: Scan, head: Scan | None) -> Outcome:
+def _measure(
+    out_dir: Path, scan: Scan, leading: Scan, head: Scan | None, defacing: DefaceSettings
+) -> Outcome:
     raw, motion = open_run(scan), load_motion(out_dir, leading)
     if len(motion) != raw.length:
         raise DataError(
@@ -60,7 +64,7 @@ def _measure(out_dir: Path, scan: Scan, leading: Scan, head: Scan | None) -> Out
         )
     run = correct_run(raw.volumes, motion, raw.grid)
     quality = measure_bold(run, raw.repetition_time)
-    page = bold_page(scan.name, run, quality, _visible(out_dir, run, head), raw.notes)
+    page = bold_page(scan.name, run, quality, _visible(out_dir, run, head, defacing), raw.notes)
     outputs = [
         save_quality(quality.metrics, out_dir, scan, settings={"fd_thres": FD_THRESHOLD_MM}),
         save_traces(quality.traces, run.dummies, out_dir, scan),
@@ -69,15 +73,18 @@ def _measure(out_dir: Path, scan: Scan, leading: Scan, head: Scan | None) -> Out
     return Outcome(outputs)
 
 
-def _visible(out_dir: Path, run: CorrectedRun, head: Scan | None) -> Visible:
+def _visible(
+    out_dir: Path, run: CorrectedRun, head: Scan | None, defacing: DefaceSettings
+) -> Visible:
     """All but the face where a verified face mask can be carried to the run; else the brain."""
     if head is None:
         return _brain_alone(run, "no T1w was processed with this run")
-    face = load_face_mask(out_dir, head)
-    if face is None:
-        return _brain_alone(run, f"{head.name} has no verified face mask")
     try:
-        placement = register_to_head(run.mean, load_fit(out_dir, head))
+        fit = load_fit(out_dir, head)
+        face = hidden_voxels(out_dir, head, fit.brain, defacing)
+        if face is None:
+            return _brain_alone(run, f"{head.name} has no verified face mask")
+        placement = register_to_head(run.mean, fit)
     except (DataError, ExcludedError):
         return _brain_alone(run, f"the run could not be aligned to {head.name}")
     placed = placement.placed

@@ -21,14 +21,14 @@ from evensite.dataset.images import load_anatomical
 from evensite.dataset.ledger import Ledger
 from evensite.dataset.nifti_copy import copy_clean
 from evensite.methods.errors import ExcludedError
-from evensite.methods.imaging.defacing import Defacing, Reference, find_face
+from evensite.methods.imaging.defacing import Defacing, Reference, find_face, widened
 from evensite.methods.imaging.volume import Volume
 from evensite.reports.contact_sheet import SheetEntry, contact_sheet
 from evensite.reports.head_views import head_picture
 from evensite.workflows.deface_settings import DefaceSettings, load_recipe
 from evensite.workflows.jobs import Context, Job, Outcome
 
-__all__ = ["DefaceSettings", "face_job", "plan", "write_contact_sheet"]
+__all__ = ["DefaceSettings", "face_job", "hidden_voxels", "plan", "write_contact_sheet"]
 
 FACE, DEFACE = "face", "deface"
 _STANDARD = DefaceSettings()
@@ -64,6 +64,19 @@ def face_job(context: Context, scan: Scan, anatomy: Sequence[Scan] = ()) -> Job:
         partial(_write_mask, context.out_dir, scan, references),
         after=[face_job(context, reference) for reference in references],
     )
+
+
+def hidden_voxels(
+    out_dir: Path, scan: Scan, brain: Volume, settings: DefaceSettings
+) -> Volume | None:
+    """What no picture may show: the face, and whatever else the user has defacing remove.
+
+    None unless the scan's `face_job` has verified its mask.
+    """
+    face, pose = load_face_mask(out_dir, scan), load_head_pose(out_dir, scan)
+    if face is None or pose is None or settings == _STANDARD:
+        return face
+    return widened(face, pose, load_recipe(settings), brain)
 
 
 def write_contact_sheet(out_dir: Path) -> Path | None:

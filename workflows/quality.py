@@ -8,28 +8,28 @@ import numpy as np
 from evensite.dataset.anatomy import load_fit
 from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.bold import is_magnitude
-from evensite.dataset.defacing import load_face_mask
 from evensite.dataset.files import write_text
 from evensite.dataset.images import load_anatomical
 from evensite.dataset.quality import page_path, save_quality
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
 from evensite.methods.imaging.anatomy_fit import CONTRASTS
-from evensite.methods.imaging.face_region import place_region, standard_region
+from evensite.methods.imaging.blanks import from_zero
 from evensite.reports.anatomical_quality import anatomical_page, arrival_notes
 from evensite.workflows.anatomy import fit_job, memory_gb
 from evensite.workflows.deface_settings import DefaceSettings
-from evensite.workflows.defacing import face_job
+from evensite.workflows.defacing import face_job, hidden_voxels
 from evensite.workflows.jobs import Context, Job, Outcome
 
 
 def plan(context: Context, participant: Participant, defacing: DefaceSettings) -> list[Job]:
-    """A job for each magnitude image. If defacing takes the ears, the pages hide them too."""
+    """A job for each magnitude image. The pages hide all that defacing is set to remove."""
     jobs = [
         Job(
             "quality",
             scan,
-            partial(_measure, context.out_dir, scan, defacing.ears),
-            settings={"ears": defacing.ears},
+            partial(_measure, context.out_dir, scan, defacing),
+            settings=defacing.recorded,
+            inputs=defacing.files,
             needs=(fit_job(context, scan),),
             after=(face_job(context, scan, participant.anatomy),),
             memory_gb=memory_gb(scan),
@@ -40,18 +40,15 @@ def plan(context: Context, participant: Participant, defacing: DefaceSettings) -
         # Imported here, as a participant with no runs needs none of what that stage imports.
         from evensite.workflows import bold_quality
 
-        jobs += bold_quality.plan(context, participant)
+        jobs += bold_quality.plan(context, participant, defacing)
     return jobs
 
 
-def _measure(out_dir: Path, scan: Scan, ears: bool) -> Outcome:
-    image, fit = load_anatomical(scan.path).canonical(), load_fit(out_dir, scan)
+def _measure(out_dir: Path, scan: Scan, defacing: DefaceSettings) -> Outcome:
+    image, fit = from_zero(load_anatomical(scan.path).canonical()), load_fit(out_dir, scan)
     image = image.with_data(np.ascontiguousarray(image.data))
     quality = measure_anatomy(image, scan.suffix, fit)
-    face = load_face_mask(out_dir, scan)
-    if face is not None and ears:
-        region = place_region(standard_region(ears), face.grid, fit.transform.affine)
-        face = face.with_data(face.data | (region.data > 0.5))
+    face = hidden_voxels(out_dir, scan, fit.brain, defacing)
     page = anatomical_page(scan.name, image, fit, quality, face)
     outputs = [
         save_quality(quality.metrics, out_dir, scan, warnings=quality.warnings),

@@ -2,6 +2,8 @@ import base64
 import io
 import json
 import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -13,15 +15,18 @@ from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.defacing import load_face_mask
 from evensite.dataset.images import load_anatomical, save_image
 from evensite.dataset.quality import load_quality, quality_path
+from evensite.methods.assets.templates import face_mask_template
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.anatomical_quality import measure_anatomy
-from evensite.methods.imaging.morphology import pasted
+from evensite.methods.imaging.defacing import find_face
+from evensite.methods.imaging.morphology import eroded, pasted
 from evensite.methods.imaging.volume import Volume
 from evensite.methods.simulate.head import HeadSettings, simulate_head
 from evensite.reports.anatomical_quality import anatomical_page
 from evensite.reports.slices import mosaic, slice_view
 from evensite.workflows import quality
-from evensite.workflows.deface_settings import DefaceSettings
+from evensite.workflows.deface_settings import DefaceSettings, load_recipe
+from evensite.workflows.defacing import hidden_voxels
 from evensite.workflows.jobs import Context
 
 PIL_ORDER = np.array([[0, 0, -1, 0], [-1, 0, 0, 0], [0, -1, 0, 0], [0, 0, 0, 1]])
@@ -91,6 +96,29 @@ def test_no_picture_depends_on_what_must_be_hidden(study, verified):
     assert page(hidden) == plain
     assert page(~hidden) != plain
     assert ("no verified face mask" in plain) != verified
+
+
+@pytest.mark.parametrize("choice", ["ears", "mask"])
+def test_pages_hide_what_the_user_has_defacing_remove(study, tmp_path, choice):
+    context, (scan, _) = study
+    kept = face_mask_template()
+    _, y, z = np.indices(kept.data.shape, sparse=True)
+    without_nape = kept.data & ((y > 120) | (z > 50))
+    mask = save_image(kept.with_data(without_nape), tmp_path / "mask.nii")
+    settings = DefaceSettings(ears=True) if choice == "ears" else DefaceSettings(mask=mask)
+    brain = load_fit(context.out_dir, scan).brain
+    removed = find_face(load_anatomical(scan.path), load_recipe(settings)).mask
+    face = load_face_mask(context.out_dir, scan).data
+    assert np.sum(removed.data & ~face) > 5000
+    hidden = hidden_voxels(context.out_dir, scan, brain, settings).data
+    assert hidden[removed.data | face].all()
+    assert not hidden[eroded(pasted(brain, removed.grid).data, 3, 2.5)].any()
+
+    other = replace(context, out_dir=shutil.copytree(context.out_dir, tmp_path / "out"))
+    (job,) = quality.plan(other, Participant("sub-01", (scan,), (scan,)), settings)
+    job.run()
+    plain, chosen = ((c.out_dir / f"{scan.name}.html").read_text() for c in (context, other))
+    assert sum(map(np.sum, pictures(chosen))) < 0.995 * sum(map(np.sum, pictures(plain)))
 
 
 def test_a_fit_that_fails_names_the_file(tmp_path):

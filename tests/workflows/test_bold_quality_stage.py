@@ -18,6 +18,7 @@ from evensite.methods.imaging.resampling import resample
 from evensite.methods.simulate.bold import BoldSettings, simulate_bold
 from evensite.methods.simulate.head import HeadSettings, simulate_head
 from evensite.workflows import bold_quality
+from evensite.workflows.deface_settings import DefaceSettings
 from evensite.workflows.jobs import Context
 from evensite.workflows.steps import in_order, perform
 
@@ -43,10 +44,10 @@ def dataset(folder, image, t1w=None):
     return folder / "bids/sub-01/func"
 
 
-def process(folder):
+def process(folder, defacing=None):
     context = Context(folder / "bids", "raw", folder / "out", folder / "work")
     (participant,) = read_study(context.bids_dir, Selection()).participants
-    for job in in_order(bold_quality.plan(context, participant)):
+    for job in in_order(bold_quality.plan(context, participant, defacing or DefaceSettings())):
         perform(context, job)
     return [record for record in Ledger(context.out_dir).records() if record.kind == "quality"]
 
@@ -94,6 +95,25 @@ def test_a_mark_on_the_face_reaches_no_picture(tmp_path, head, run, with_t1w):
     pairs = zip(pictures(tmp_path / "plain")[1:], pictures(tmp_path / "marked")[1:], strict=True)
     for plain, other in pairs:
         assert (np.abs(plain - other) > 25).mean() < 0.002
+
+
+@pytest.mark.slow
+def test_the_page_hides_the_ears_if_defacing_takes_them(tmp_path, head, run):
+    dataset(tmp_path, run.image, head.image)
+    process(tmp_path)
+    with_ears = pictures(tmp_path)[-1]
+    process(tmp_path, DefaceSettings(ears=True))
+    assert pictures(tmp_path)[-1].sum() < 0.98 * with_ears.sum()
+
+
+@pytest.mark.parametrize("factor", [1e-8, 1e-3, 1e3])
+def test_a_voxel_size_in_the_wrong_unit_is_named(tmp_path, run, factor):
+    dataset(
+        tmp_path, type(run.image)(run.image.data, np.diag([factor] * 3 + [1]) @ run.image.affine)
+    )
+    (record,) = process(tmp_path)
+    assert record.status == "failed"
+    assert f"{NAME}.nii.gz claims a field of view" in record.reason
 
 
 def test_every_echo_is_measured_and_phase_is_not(tmp_path, run):
