@@ -69,9 +69,11 @@ def read_header(path: Path) -> Nifti1Header:
 
 
 def _check_claims(header: Nifti1Header, path: Path) -> None:
+    if not 1 <= header["dim"][0] <= 7:
+        raise HeaderDataError(f"it counts {header['dim'][0]} dimensions")
     shape = header.get_data_shape()
     size = " x ".join(map(str, shape))
-    if not 3 <= header["dim"][0] <= 7 or min(shape) < 1:
+    if len(shape) < 3 or min(shape) < 1:
         raise DataError(f"{path} is not a 3D or 4D image: its size is {size}.")
     if (
         math.prod(shape[:3]) > MAX_VOXELS_PER_VOLUME
@@ -148,12 +150,13 @@ def stored_volumes(path: Path, header: Nifti1Header) -> Iterator[NDArray[Any]]:
 def scaled(stored: NDArray[Any], header: Nifti1Header) -> Singles:
     """Stored values as float32 intensities, with 0 for NaN and infinity."""
     slope, intercept = header.get_slope_inter()
+    rescaled = slope is not None and (slope, intercept) != (1, 0)
     with np.errstate(over="ignore", invalid="ignore"):
         values = stored.astype(np.float32)
-        if slope is not None and (slope, intercept) != (1, 0):
+        if rescaled:
             values *= slope
             values += intercept
-    if stored.dtype.kind == "f":
+    if rescaled or stored.dtype.kind == "f":
         values[~np.isfinite(values)] = 0
     return values
 

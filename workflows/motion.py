@@ -14,6 +14,7 @@ from evensite.methods.imaging import motion
 from evensite.workflows.jobs import Context, Job, Outcome
 
 _CANDIDATES = 24
+_FIELD_MM = (10.0, 1000.0)  # along the longest axis
 
 
 def motion_job(context: Context, scan: Scan) -> Job:
@@ -22,6 +23,13 @@ def motion_job(context: Context, scan: Scan) -> Job:
 
 def _estimate(out_dir: Path, scan: Scan) -> Outcome:
     run = open_run(scan)
+    extent = run.grid.spacing * run.grid.shape
+    if not _FIELD_MM[0] <= extent.max() <= _FIELD_MM[1]:
+        size = " x ".join(f"{length:.3g}" for length in extent)
+        raise DataError(
+            f"{scan.path} claims a field of view of {size} mm. Mend the voxel size or its unit in "
+            "the header, as motion is measured by them."
+        )
     step = math.ceil(run.length / _CANDIDATES)
     candidates = np.array(list(run.volumes(step // 2, None, step)))
     chosen = motion.most_typical(candidates)

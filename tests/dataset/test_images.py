@@ -7,6 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from evensite.dataset.images import load_anatomical, load_image, save_image
+from evensite.dataset.nifti_copy import copy_clean
 from evensite.methods.errors import DataError
 from evensite.methods.imaging.volume import Volume
 
@@ -80,3 +81,48 @@ def test_any_header_gives_an_image_or_a_named_error(tmp_path_factory, changes):
         assert np.isfinite(load_image(path).affine).all()
     except DataError as error:
         assert str(path) in str(error)
+
+
+NUMBERS = [0, 1, -1, 2, 3, 5, 8, 16, 64, 352, 32767, 1e-30, 1e30, 3e38, np.nan, np.inf, -np.inf]
+FIELDS = [
+    *("dim", "datatype", "bitpix", "pixdim", "vox_offset", "scl_slope", "scl_inter", "xyzt_units"),
+    *("qform_code", "sform_code", "quatern_b", "quatern_c", "qoffset_x", "srow_x", "srow_z"),
+]
+
+
+@pytest.mark.filterwarnings("error")
+@settings(max_examples=400)
+@given(
+    st.sampled_from([nib.Nifti1Image, nib.Nifti2Image]),
+    st.sampled_from(["<i2", ">f4"]),
+    st.sampled_from([".nii", ".nii.gz"]),
+    st.lists(
+        st.tuples(st.sampled_from(FIELDS), st.integers(0, 7), st.sampled_from(NUMBERS)), max_size=4
+    ),
+)
+def test_any_field_gives_finite_values_and_a_true_copy_or_a_named_error(
+    tmp_path_factory, kind, dtype, extension, changes
+):
+    whole = kind(DATA, AFFINE, kind.header_class(endianness=dtype[0]), dtype=dtype).to_bytes()
+    size = kind.header_class.sizeof_hdr
+    fields = kind.header_class(whole[:size], check=False).structarr.copy()
+    for name, index, value in changes:
+        with np.errstate(all="ignore"):
+            fields[name].flat[index % fields[name].size] = np.array(value).astype(
+                fields[name].dtype
+            )
+    content = fields.tobytes() + whole[size:]
+    path = tmp_path_factory.getbasetemp() / f"fields{extension}"
+    path.write_bytes(gzip.compress(content) if extension == ".nii.gz" else content)
+    try:
+        image = load_anatomical(path)
+    except DataError as error:
+        assert str(path) in str(error)
+        return
+    assert np.isfinite(image.data).all()
+    zero = np.zeros(image.data.shape, bool)
+    zero[0] = True
+    copy = load_anatomical(copy_clean(path, path.with_name(f"copy{extension}"), zero))
+    np.testing.assert_array_equal(copy.affine, image.affine)
+    np.testing.assert_array_equal(copy.data[1:], image.data[1:])
+    assert len(np.unique(copy.data[0])) == 1
