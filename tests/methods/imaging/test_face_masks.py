@@ -170,7 +170,10 @@ def test_what_is_removed_of_a_wrap_is_not_shaped_like_the_face(head):
 
 
 def test_the_tip_of_a_nose_is_noted(head):
-    (note,) = find_face(wrapped_nose(head, 2, 10)[0], standard_recipe()).notes
+    image, face, _ = wrapped_nose(head, 3, 10)
+    middle = len(face) // 2
+    image.data[: middle - 3, :3] = image.data[middle + 3 :, :3] = image.data.min()
+    (note,) = find_face(image, standard_recipe()).notes
     assert "ml of it stays" in note
 
 
