@@ -4,8 +4,8 @@ At one time and scale, the smoothed cross-spectra of all pairs are one matrix pr
 cross-spectra and the coherence change slowly, so the sums over time and scale are taken on coarser
 grids, with the weights of polynomial interpolation.
 
-A matrix C of cross-spectra is Hermitian, so the real matrix M = Re C + Im C holds all of it, at half
-the cost: |C|^2 is the mean of M^2 and its transpose.
+A matrix C of cross-spectra is Hermitian, so the real matrix M = Re C + Im C holds all of it, at
+half the cost: |C|^2 is the mean of M^2 and its transpose.
 """
 
 from functools import lru_cache

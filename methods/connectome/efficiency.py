@@ -3,18 +3,24 @@
 The length of an edge is 1 / weight; negative and missing weights are no edge. Distances come from
 Floyd-Warshall on the lower triangle, several pivots to a pass. A pivot that lies in the
 neighbourhood of each of a set of nodes is applied once for all of them, and the set is then halved.
+Nodes with like neighbourhoods are put in the same sets, so that they share more pivots.
+
+Where every pair has an edge, as in coherence, a node's subgraph is the whole graph less that node,
+and only the few shortest paths that ran through it are found again.
 """
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from evensite.methods.arrays import Doubles, Indices, Mask
+from evensite.methods.arrays import Doubles, Indices, Mask, Singles
 from evensite.methods.compiled import kernel
 from evensite.methods.errors import DataError
 
 # Rows are padded to whole vector registers, so that no loop ends in a slow scalar tail.
 LANES = 16
 PIVOTS = 8
+# Finding paths again pays while they are short: none may be longer than this many strongest edges.
+MOST_STEPS = 32
 
 
 def global_efficiency(weights: ArrayLike) -> float:
@@ -32,9 +38,85 @@ def local_efficiency(weights: ArrayLike) -> Doubles:
     lengths, n_nodes = _lengths(weights)
     neighbours = np.isfinite(lengths[:n_nodes, :n_nodes]) & ~np.eye(n_nodes, dtype=bool)
     efficiency = np.zeros(n_nodes)
-    if n_nodes:
-        _share_pivots(lengths, neighbours, efficiency)
+    if n_nodes < 3:
+        return efficiency
+    if neighbours.sum() == n_nodes * (n_nodes - 1):
+        edges = np.ascontiguousarray(lengths[:, :n_nodes])
+        closed = lengths.copy()
+        _close(closed, n_nodes, np.arange(n_nodes))
+        lower = np.tril(closed[:, :n_nodes])
+        if lower.max() <= MOST_STEPS * edges[neighbours].min():
+            return _without_each_node(edges, lower + lower.T)
+    order = _chain(neighbours)
+    efficiency[order] = _share_pivots(lengths, neighbours[order])
     return efficiency
+
+
+@kernel
+def _without_each_node(edges: Doubles, distances: Doubles) -> Doubles:
+    """The efficiency of a complete graph less each node, from its edges' and paths' lengths."""
+    n_nodes = len(edges)
+    own, lost = np.zeros(n_nodes), np.zeros(n_nodes)
+    cut = np.empty(n_nodes, np.intp)
+    for source in range(n_nodes):
+        # Rounding must not hide a path through the node; finding another again does no harm.
+        reach, known = distances[source] * (1 + 1e-12), distances[source].copy()
+        reach[source] = -1
+        for node in range(n_nodes):
+            if node == source:
+                continue
+            via, onward, count = distances[source, node], distances[node], 0
+            own[source] += 1 / via
+            for target in range(n_nodes):
+                count += via + onward[target] <= reach[target]
+            if count == 1:  # the node itself
+                continue
+            count = 0
+            for target in range(n_nodes):
+                if via + onward[target] <= reach[target]:
+                    known[target], cut[count] = np.inf, target
+                    count += target != node
+            _reconnect(edges, known, cut[:count])
+            for target in cut[:count]:
+                lost[node] += 1 / distances[source, target] - 1 / known[target]
+                known[target] = distances[source, target]
+            known[node] = via
+    remaining: Doubles = own.sum() - 2 * own - lost
+    return remaining / ((n_nodes - 1) * (n_nodes - 2))
+
+
+@kernel(fastmath={"nnan", "nsz", "reassoc"})
+def _reconnect(edges: Doubles, known: Doubles, cut: Indices) -> None:
+    """Dijkstra's algorithm for the nodes `cut`, starting from the others' `known` distances."""
+    for target in cut:
+        last_edges, least = edges[target], np.inf
+        for other in range(len(known)):
+            least = min(least, known[other] + last_edges[other])
+        known[target] = least
+    for done in range(len(cut)):
+        for other in range(done + 1, len(cut)):
+            if known[cut[other]] < known[cut[done]]:
+                cut[done], cut[other] = cut[other], cut[done]
+        for target in cut[done + 1 :]:
+            known[target] = min(known[target], known[cut[done]] + edges[cut[done], target])
+
+
+def _chain(neighbours: Mask) -> Indices:
+    """An order of the nodes in which each has the most neighbours in common with the one before."""
+    signs = np.where(neighbours, np.float32(1), np.float32(-1))
+    return _follow(signs @ signs.T)
+
+
+@kernel
+def _follow(likeness: Singles) -> Indices:
+    order = np.arange(len(likeness))
+    for place in range(1, len(order)):
+        last, best = likeness[order[place - 1]], place
+        for other in range(place + 1, len(order)):
+            if last[order[other]] > last[order[best]]:
+                best = other
+        order[place], order[best] = order[best], order[place]
+    return order
 
 
 def _lengths(weights: ArrayLike) -> tuple[Doubles, int]:
@@ -55,9 +137,10 @@ def _lengths(weights: ArrayLike) -> tuple[Doubles, int]:
 
 
 @kernel
-def _share_pivots(lengths: Doubles, neighbours: Mask, efficiency: Doubles) -> None:
-    """Walk the tree of halved node ranges depth first, with one distance matrix per depth."""
+def _share_pivots(lengths: Doubles, neighbours: Mask) -> Doubles:
+    """The efficiency of each row of `neighbours`, by a depth-first walk over halved ranges."""
     n_nodes = len(neighbours)
+    efficiency = np.zeros(n_nodes)
     depths = int(np.log2(n_nodes)) + 3
     storage = np.empty((depths, lengths.size))
     members = np.empty((depths, n_nodes), np.intp)  # the nodes behind each depth's rows
@@ -94,6 +177,7 @@ def _share_pivots(lengths: Doubles, neighbours: Mask, efficiency: Doubles) -> No
         else:
             pending.append((first, (first + last) // 2, depth + 1))
             pending.append(((first + last) // 2, last, depth + 1))
+    return efficiency
 
 
 @kernel

@@ -43,6 +43,14 @@ def test_local_efficiency_is_floyd_warshall_on_each_neighbourhood(weights):
     assert local_efficiency(weights) == pytest.approx(expected, abs=1e-12)
 
 
+@given(graphs(), st.sampled_from([1, 3, 8]), st.sampled_from([1, 15]))
+def test_complete_graphs_with_long_or_tied_paths_are_exact_too(weights, power, decimals):
+    weights = (np.abs(weights / np.abs(weights).max()) ** power).round(decimals) + 0.01
+    np.fill_diagonal(weights, 0)
+    expected = [efficiency_of_neighbours(weights, node) for node in range(len(weights))]
+    assert local_efficiency(weights) == pytest.approx(expected, abs=1e-12)
+
+
 @given(graphs())
 def test_binary_local_efficiency_is_networkxs(weights):
     binary = (weights > 0).astype(float)
