@@ -74,8 +74,11 @@ def numeric_columns(
 
 def _plain_numbers(cells: NDArray[np.object_]) -> NDArray[np.float64] | None:
     """The quick way, for a column as a program writes it."""
-    first = cells[0] if len(cells) else ""
-    if isinstance(first, bool) or "_" in str(first):  # Python would read 1_2 as twelve
+    try:
+        misread = "_" in "".join(cells)  # Python would read 1_2 as twelve
+    except TypeError:  # a workbook's own values
+        misread = any(isinstance(c, bool) or (isinstance(c, str) and "_" in c) for c in cells)
+    if misread:
         return None
     try:
         return cells.astype(np.float64)

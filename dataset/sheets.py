@@ -3,11 +3,10 @@
 import csv
 import io
 import re
-import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
-from itertools import islice
+from dataclasses import dataclass, replace
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -21,6 +20,8 @@ MAX_BYTES = 2**31
 MAX_CELLS = 10**8
 _DELIMITERS = "\t;,|"
 _ROWS_SAMPLED = 40
+_CHARACTERS_SAMPLED = 2**24
+_SPARE_COLUMNS = 40  # row numbers, and the empty columns that a spreadsheet adds
 _SUMMARY = re.compile(r"(?i)(grand )?(totals?|sum|mean|average|median|sd):?")
 _NUMBER = re.compile(r"\s*[-+]?[\d.,]*\d[\d.,eE+-]*\s*$")
 
@@ -29,49 +30,95 @@ Row = tuple[int, Sequence[Any]]  # the line number, and the cells
 
 @dataclass(frozen=True, eq=False)
 class Sheet:
-    """A table as it was typed. `cells` (rows x columns) is text, or a workbook's own values."""
+    """A table as it was typed. `cells` (rows x columns) is text, or a workbook's own values.
+
+    `lines` are the line numbers of its rows, and `empty_rows` those of a text file's rows that
+    have delimiters and nothing else, which are not among them.
+    """
 
     path: Path
     header: list[str]
     cells: NDArray[np.object_]
     lines: list[int]
     delimiter: str | None  # None for a workbook
+    empty_rows: Sequence[int] = ()
 
 
-def read_sheet(path: Path) -> Sheet:
-    """The table in a UTF-8 text file or in an xlsx file's first sheet, less titles and blanks."""
+def read_sheet(path: Path, most_rows: int = MAX_CELLS, most_columns: int = MAX_CELLS) -> Sheet:
+    """The table in a UTF-8 text file or in an xlsx file, less titles and blanks.
+
+    A table with clearly more rows or columns than the caller can use is refused unread.
+    """
+    most_lines = most_rows + _ROWS_SAMPLED  # titles, the header and footnotes are lines too
     with reading(path):
         if path.stat().st_size > MAX_BYTES:
             raise DataError(f"{path} is over the limit of {MAX_BYTES >> 30} GB for a table.")
-        content = path.read_bytes()
-    if path.suffix.lower() in (".xlsx", ".xlsm"):
-        return _assemble(path, _workbook_rows(path, content), None)
+        if path.suffix.lower() in (".xlsx", ".xlsm"):
+            from evensite.dataset.workbooks import workbook_rows  # openpyxl is dear
+
+            delimiter, empty = None, list[int]()
+            rows: Sequence[Row] = workbook_rows(path, MAX_BYTES, MAX_CELLS, most_lines)
+        else:
+            delimiter, rows, empty = _read_text(path, most_lines, most_columns)
+    if len(rows) > most_lines:
+        raise DataError(f"{path} is over the limit of {most_rows:,} rows.")
+    return replace(_assemble(path, rows, delimiter), empty_rows=empty)
+
+
+def _read_text(path: Path, most_lines: int, most_columns: int) -> tuple[str, list[Row], list[int]]:
+    """The delimiter, the filled rows (cut off past `most_lines`), and the lines of empty ones."""
+    rows: list[Row] = []
+    empty = []
     try:
-        text = content.decode("utf-8-sig")
+        with path.open(encoding="utf-8-sig", newline="") as file:
+            head = file.read(_CHARACTERS_SAMPLED)
+            sample = re.split(r"\r\n?|\n", head, maxsplit=_ROWS_SAMPLED)[:_ROWS_SAMPLED]
+            unquoted = ["".join(line.split('"')[::2]) for line in sample]
+            delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(unquoted, candidate))
+            if max(line.count(delimiter) for line in unquoted) > most_columns + _SPARE_COLUMNS:
+                raise DataError(f"{path} is over the limit of {most_columns:,} columns.")
+            _check_cells(path, delimiter)
+            lines = chain(io.StringIO(head + file.readline(), newline=""), file)
+            for line, cells in _text_rows(path, lines, delimiter):
+                if _filled(cells, 1):
+                    rows.append((line, cells))
+                elif len(cells) > 1:
+                    empty.append(line)
+                if len(rows) > most_lines:
+                    break
     except UnicodeDecodeError as error:
-        line = content.count(b"\n", 0, error.start) + 1
+        with path.open(encoding="utf-8", errors="replace") as file:
+            line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
         raise DataError(f"{path}, line {line}, is not UTF-8 text; save it as UTF-8.") from error
-    if "\0" in text:
-        raise DataError(f"{path} is not UTF-8 text; save it as UTF-8.")
-    delimiter = max(_DELIMITERS, key=lambda candidate: _regularity(text, candidate))
-    _check_size(path, text.count(delimiter) + text.count("\n"))
-    return _assemble(path, _text_rows(path, text, delimiter), delimiter)
+    return delimiter, rows, empty
 
 
-def _check_size(path: Path, cells: int) -> None:
-    if cells > MAX_CELLS:
-        raise DataError(f"{path} has {cells:,} cells; the limit is {MAX_CELLS:,}.")
+def _check_cells(path: Path, delimiter: str) -> None:
+    """Count the cells of a large file without holding it."""
+    if path.stat().st_size <= MAX_CELLS:
+        return
+    count = 0
+    with path.open("rb") as file:
+        while count <= MAX_CELLS and (block := file.read(2**18)):
+            codes, newline = np.frombuffer(block, np.uint8), "\n" if b"\n" in block else "\r"
+            count += int(np.count_nonzero((codes == ord(delimiter)) | (codes == ord(newline))))
+    if count > MAX_CELLS:
+        raise DataError(f"{path} has too many cells; the limit is {MAX_CELLS:,}.")
 
 
-def _regularity(text: str, delimiter: str) -> int:
-    """How many of the first lines split into the same number of cells. Ties go to the tab."""
-    lines = text[: 2**24].splitlines()[:_ROWS_SAMPLED]
-    widths = Counter("".join(line.split('"')[::2]).count(delimiter) for line in lines)
+def _regularity(lines: Sequence[str], delimiter: str) -> int:
+    """How many of the lines split into the same number of cells. Ties go to the tab."""
+    widths = Counter(line.count(delimiter) for line in lines)
     return max((count for width, count in widths.items() if width), default=0)
 
 
-def _text_rows(path: Path, text: str, delimiter: str) -> Iterator[Row]:
-    reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+def _text_rows(path: Path, lines: Iterable[str], delimiter: str) -> Iterator[Row]:
+    def text(line: str) -> str:
+        if "\0" in line:
+            raise DataError(f"{path} is not UTF-8 text; save it as UTF-8.")
+        return line
+
+    reader = csv.reader(map(text, lines), delimiter=delimiter, skipinitialspace=True)
     start = 1
     try:
         for cells in reader:
@@ -89,40 +136,11 @@ def _holds_rows(cell: str, delimiter: str, width: int) -> bool:
     return any(line.count(delimiter) >= max(width - 1, 1) for line in cell.splitlines()[1:])
 
 
-def _workbook_rows(path: Path, content: bytes) -> list[Row]:
-    import openpyxl
-
-    try:
-        with zipfile.ZipFile(io.BytesIO(content)) as archive:
-            if sum(member.file_size for member in archive.infolist()) > MAX_BYTES:
-                raise DataError(f"it unpacks to over the limit of {MAX_BYTES >> 30} GB")
-        book = openpyxl.load_workbook(io.BytesIO(content), read_only=True, data_only=True)
-        tables = []
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()  # many writers state them wrongly
-            values = (["" if value is None else value for value in row] for row in sheet.values)
-            rows: list[Row] = [row for row in enumerate(values, 1) if _filled(row[1])]
-            if rows and sheet.sheet_state == "visible":
-                tables.append((sheet.title, rows))
-    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, OSError) as error:
-        raise DataError(f"{path} is not a readable xlsx workbook: {error}.") from error
-    # A cover or notes sheet has a single column.
-    wide = [table for table in tables if any(_filled(cells) > 1 for _, cells in table[1])] or tables
-    if len(wide) > 1:
-        titles = ", ".join(repr(title) for title, _ in wide)
-        raise DataError(f"{path} has tables on several sheets ({titles}); save one by itself.")
-    rows = wide[0][1] if wide else []
-    width = max((len(cells) for _, cells in rows), default=0)
-    _check_size(path, width * len(rows))
-    return [(line, [*cells, *[""] * (width - len(cells))]) for line, cells in rows]
-
-
 def _filled(cells: Iterable[Any], at_most: int | None = None) -> int:
     return sum(1 for _ in islice((cell for cell in cells if str(cell).strip()), at_most))
 
 
-def _assemble(path: Path, all_rows: Iterable[Row], delimiter: str | None) -> Sheet:
-    rows = [row for row in all_rows if _filled(row[1], 1)]
+def _assemble(path: Path, rows: Sequence[Row], delimiter: str | None) -> Sheet:
     if not rows:
         raise DataError(f"{path} is empty.")
     start = _header_index(rows)
@@ -133,14 +151,7 @@ def _assemble(path: Path, all_rows: Iterable[Row], delimiter: str | None) -> She
         # R gives the column of row names no heading; other writers end rows with a delimiter.
         names.insert(0 if any(cells[-1] for _, cells in body) else len(names), "")
     header = [" ".join(str(name).split()) for name in names]
-    needed = max(index for index, name in enumerate(header) if name) + 1
-    cells = np.full((len(body), len(header)), "", dtype=object)
-    for index, (line, row) in enumerate(body):
-        if len(row) < needed or _filled(row[len(header) :]):
-            raise DataError(
-                f"{path}, line {line}, has {len(row)} cells where the header has {len(header)}."
-            )
-        cells[index, : len(row)] = row[: len(header)]
+    cells = _cells(path, header, body)
     used = [index for index, name in enumerate(header) if name or _filled(cells[:, index], 1)]
     if len(used) < len(header):
         header, cells = [header[index] for index in used], cells[:, used]
@@ -150,9 +161,29 @@ def _assemble(path: Path, all_rows: Iterable[Row], delimiter: str | None) -> She
     return Sheet(path, header, cells, [line for line, _ in body], delimiter)
 
 
+def _cells(path: Path, header: Sequence[str], body: Sequence[Row]) -> NDArray[np.object_]:
+    """Rows x columns. A row may lack the last columns only if those have no heading."""
+    needed = max(index for index, name in enumerate(header) if name) + 1
+    for line, row in body:
+        if len(row) < needed or _filled(row[len(header) :], 1):
+            raise DataError(
+                f"{path}, line {line}, has {len(row)} cells where the header has {len(header)}."
+            )
+    if len(body) * len(header) > MAX_CELLS:
+        raise DataError(f"{path} has too many cells; the limit is {MAX_CELLS:,}.")
+    cells = np.full((len(body), len(header)), "", dtype=object)
+    for index, (_, row) in enumerate(body):
+        cells[index, : len(row)] = row[: len(header)]
+    return cells
+
+
 def _without_units_and_totals(body: list[Row]) -> list[Row]:
     """Drop a row of units under the header, and a spreadsheet's sums and means at the foot."""
-    while body and _SUMMARY.fullmatch(str(body[-1][1][0]).strip()) and "" in body[-1][1]:
+    firsts = Counter(str(cells[0]).strip() for _, cells in body)
+    while body and "" in body[-1][1]:
+        first = str(body[-1][1][0]).strip()
+        if not _SUMMARY.fullmatch(first) or firsts[first] > 1:  # a site may be called SD
+            break
         body = body[:-1]
     if len(body) > 1 and body[0][1][0] == "" != body[1][1][0]:
         has_number = [any(_NUMBER.match(str(cell)) for cell in cells) for _, cells in body[:2]]

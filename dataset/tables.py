@@ -7,14 +7,17 @@ from pathlib import Path
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from evensite.dataset.cells import numeric_columns, readings, text_column
 from evensite.dataset.files import atomic
 from evensite.dataset.sheets import Sheet, read_sheet
+from evensite.methods.arrays import Doubles
 from evensite.methods.errors import DataError, UsageError
 
 _IDENTIFIER = re.compile(r"(?i)(.*[ _.-])?id|(sub|subj|subject|participant|patient)(id)?")
 _WORKBOOK_COLUMNS = 16_384
+_CELLS_AT_ONCE = 2**20
 
 
 def column_key(name: str) -> str:
@@ -66,6 +69,16 @@ def to_frame(
     return frame[[sheet.header[i] for i in wanted]]
 
 
+def named_numbers(sheet: Sheet, names: Iterable[str]) -> dict[str, Doubles]:
+    """Those of the columns `names` that the sheet has, in any case. Each must hold numbers."""
+    found = {name: match_column(sheet.header, name, sheet.path) for name in names}
+    places = {name: sheet.header.index(own) for name, own in found.items() if own is not None}
+    numbers, _ = numeric_columns(sheet, list(places.values()))
+    if worded := [name for name, place in places.items() if place not in numbers]:
+        raise DataError(f"{sheet.path} has text, not numbers, in its column {found[worded[0]]!r}.")
+    return {name: numbers[place] for name, place in places.items()}
+
+
 def _number_candidates(sheet: Sheet, columns: Iterable[int], labels: Collection[str]) -> list[int]:
     keys = {column_key(label) for label in labels}
     names = sheet.header
@@ -74,8 +87,9 @@ def _number_candidates(sheet: Sheet, columns: Iterable[int], labels: Collection[
 
 def write_table(frame: pd.DataFrame, path: Path, digits: int = 10) -> Path:
     """Write TSV, CSV or xlsx, as the suffix says, with no index and n/a for what is missing."""
-    rows = frame.astype(object).where(frame.notna(), None).to_numpy()
-    return _write(list(frame.columns), rows.tolist(), path, ",", ".", digits)
+    cells = frame.to_numpy(object, copy=True)
+    cells[frame.isna().to_numpy(bool)] = np.nan
+    return _write(list(frame.columns), cells, path, ",", ".", digits)
 
 
 def write_sheet(sheet: Sheet, changed: pd.DataFrame, path: Path) -> Path:
@@ -93,10 +107,10 @@ def write_sheet(sheet: Sheet, changed: pd.DataFrame, path: Path) -> Path:
     delimiter = sheet.delimiter if sheet.delimiter in (";", "|") else ","
     if path.suffix.lower() == ".xlsx" and sheet.delimiter:
         _retype(sheet, cells, set(range(len(position))) - set(columns))
-    return _write(sheet.header, cells.tolist(), path, delimiter, decimal, 12)
+    return _write(sheet.header, cells, path, delimiter, decimal, 12)
 
 
-def _retype(sheet: Sheet, cells: np.ndarray, columns: Iterable[int]) -> None:
+def _retype(sheet: Sheet, cells: NDArray[np.object_], columns: Iterable[int]) -> None:
     """In a workbook, numbers that came as text must be numbers, unless that loses their zeros."""
     for column in _number_candidates(sheet, columns, ()):
         for row, cell in enumerate(cells[:, column]):
@@ -107,24 +121,40 @@ def _retype(sheet: Sheet, cells: np.ndarray, columns: Iterable[int]) -> None:
 
 def _write(
     header: Sequence[object],
-    rows: Sequence[Sequence[object]],
+    cells: NDArray[np.object_],
     path: Path,
     csv_delimiter: str,
     decimal: str,
     digits: int,
 ) -> Path:
-    def shown(value: object) -> object:
-        if isinstance(value, float | np.floating):
-            return f"{value:.{digits}g}".replace(".", decimal) if value == value else "n/a"
-        return _as_text(value) if isinstance(value, str) else "n/a" if value is None else value
-
     if path.suffix.lower() == ".xlsx":
-        return _write_workbook(header, rows, path)
+        return _write_workbook(header, cells.tolist(), path)
     delimiter = csv_delimiter if path.suffix.lower() == ".csv" else "\t"
+    step = max(_CELLS_AT_ONCE // max(len(header), 1), 16)
     with atomic(path) as partial, partial.open("w", encoding="utf-8", newline="") as file:
         writer = csv.writer(file, delimiter=delimiter, lineterminator="\n")
-        writer.writerows(map(shown, row) for row in (header, *rows))
+        writer.writerow(_shown(header, decimal, digits))
+        for start in range(0, len(cells), step):
+            columns = cells[start : start + step].T.tolist()
+            writer.writerows(zip(*(_shown(own, decimal, digits) for own in columns), strict=True))
     return path
+
+
+def _shown(values: Sequence[object], decimal: str, digits: int) -> Sequence[object]:
+    """Cells as they are written. Numbers are formatted together, which is several times faster."""
+
+    def numbers(floats: Sequence[object]) -> list[str]:
+        text = f"%.{digits}g " * len(floats) % tuple(floats)
+        return text.replace(".", decimal).replace("nan", "n/a").split()
+
+    if set(map(type, values)) == {float}:
+        return numbers(values)
+    texts: dict[object, str] = {v: _as_text(v) for v in set(values) if isinstance(v, str)}
+    floats = iter(numbers([value for value in values if isinstance(value, float | np.floating)]))
+    return [
+        next(floats) if isinstance(value, float | np.floating) else texts.get(value, value)
+        for value in values
+    ]
 
 
 def _as_text(text: str) -> str:

@@ -1,3 +1,5 @@
+import zipfile
+
 import numpy as np
 import openpyxl
 import pandas as pd
@@ -57,6 +59,7 @@ def test_a_table_as_people_save_it_reads_as_the_clean_one(tmp_path, text):
     [
         ("a;b\n1,234;x\n2,345;y\n", "line 2, column 'a': '1,234' could be 1.234 or 1234"),
         (CLEAN.replace("15234.25", "15234 mm3"), "line 3, column 'volume'"),
+        (CLEAN.replace("998", "9_98"), "line 4, column 'volume'"),
         (CLEAN.replace("31,", ""), "line 3, has 3 cells"),
         (CLEAN.replace("volume", "age"), "more than one column named 'age'"),
         (CLEAN.replace("B", '"B'), "line 3, opens a quote"),
@@ -78,6 +81,60 @@ def test_a_table_past_the_limit_is_refused(tmp_path, monkeypatch):
     monkeypatch.setattr(sheets, "MAX_CELLS", 10)
     with pytest.raises(DataError, match="the limit is 10"):
         read_table(saved(tmp_path, CLEAN))
+
+
+def test_a_wide_header_over_short_rows_allocates_no_table(tmp_path):
+    header = ",".join(f"c{n}" for n in range(100_000))
+    with pytest.raises(DataError, match="line 2, has 2 cells"):
+        read_table(saved(tmp_path, header + "\n1,2" * 100_000))
+
+
+def test_a_site_may_be_named_like_a_summary(tmp_path):
+    assert len(read_table(saved(tmp_path, "site,age\nNY,1\nSD,2\nSD,\n"))) == 3
+
+
+def workbook(tmp_path, change):
+    """The clean table as a workbook, with `change` applied to its sheet's XML."""
+    path = tmp_path / "changed.xlsx"
+    with (
+        zipfile.ZipFile(write_table(EXPECTED, tmp_path / "clean.xlsx")) as clean,
+        zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED) as changed,
+    ):
+        for name in clean.namelist():
+            content = clean.read(name)
+            changed.writestr(name, change(content) if "sheet1" in name else content)
+    return path
+
+
+def test_a_workbook_that_overstates_its_size_is_refused_only_if_it_could_be_right(
+    tmp_path, monkeypatch
+):
+    claim = b'<dimension ref="A1:XFD1048576"/><sheetViews'
+    path = workbook(tmp_path, lambda xml: xml.replace(b"<sheetViews", claim))
+    pd.testing.assert_frame_equal(read_table(path), EXPECTED)
+    monkeypatch.setattr(sheets, "MAX_CELLS", 1000)
+    with pytest.raises(DataError, match="has 17,179,869,184 cells"):
+        read_table(path)
+
+
+@pytest.mark.parametrize(
+    ("lines", "column", "message"),
+    [(range(9, 9000), "XFD", "empty cells"), ([2_000_000_000], "A", "row past the limit")],
+)
+def test_a_small_workbook_that_spans_a_huge_sheet_is_refused(tmp_path, lines, column, message):
+    rows = "".join(f'<row r="{n}"><c r="{column}{n}"><v>1</v></c></row>' for n in lines).encode()
+    with pytest.raises(DataError, match=message):
+        read_table(workbook(tmp_path, lambda xml: xml.replace(b"</sheetD", rows + b"</sheetD")))
+
+
+@given(place=st.integers(200, 1200), text=st.text('<>/"=9rtcsbv ', max_size=4))
+def test_a_damaged_workbook_gives_a_table_or_a_named_error(tmp_path_factory, place, text):
+    folder = tmp_path_factory.getbasetemp()
+    path = workbook(folder, lambda xml: xml[:place] + text.encode() + xml[place + 1 :])
+    try:
+        assert read_table(path).columns.is_unique
+    except DataError as error:
+        assert str(path) in str(error)
 
 
 def test_columns_are_found_in_any_case(tmp_path):
@@ -111,8 +168,33 @@ def test_what_is_written_reads_back(tmp_path_factory, values, suffix):
     pd.testing.assert_frame_equal(read_table(path), frame, rtol=1e-9)
 
 
+CELLS = st.sampled_from(
+    [
+        "",
+        " ",
+        "1",
+        "1,234",
+        "1.234",
+        "1 234,5",
+        "-inf",
+        "1e999",
+        "٣",
+        "²",
+        "n/a",
+        "a",
+        "Total",
+        "# a",
+    ]
+)
+GRIDS = st.builds(
+    lambda rows, delimiter: "\n".join(map(delimiter.join, rows)),
+    st.lists(st.lists(CELLS, min_size=2, max_size=3), max_size=5),
+    st.sampled_from("\t;,|"),
+)
+
+
 @settings(max_examples=600)
-@given(content=st.text('ab1 0.,;\t"\n\r-e#', max_size=40) | st.binary(max_size=20))
+@given(content=st.text('ab1 0.,;\t"\n\r-e#', max_size=40) | st.binary(max_size=20) | GRIDS)
 def test_any_file_gives_a_table_or_a_named_error(tmp_path_factory, content):
     path = saved(tmp_path_factory.getbasetemp(), content, "fuzzed.csv")
     try:
