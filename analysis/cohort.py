@@ -3,7 +3,7 @@
 A table of scans has `participant_id`, `listed`, the covariates, and `site` if there are sites.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,31 @@ from evensite.methods.harmonize.design import fit_design
 
 # Against the median scan, so that a study whose every scan is a slab keeps them all.
 LEAST_SHARE_OF_REGIONS = 0.8
+
+
+def reasons_to_exclude(
+    scans: pd.DataFrame,
+    covariates: Sequence[str],
+    present: Mask,
+    lacking: Mapping[str, Mask],
+    atlas: str,
+) -> "pd.Series[str]":
+    """Why each scan is left out, or NaN. Each rule sees only the scans that passed those before.
+
+    `present` (scans x regions) marks the regions with a signal, and `lacking` the scans without
+    each connectivity measure. `scans` has the `wave` in which each is analysed.
+    """
+    reasons = missing_details(scans, covariates).reindex(scans.index)
+    other = reasons.isna() & (present.sum(axis=1) == 0)
+    reasons[other] = f"Its regions are not the {present.shape[1]} that most {atlas} matrices have."
+    for measure, without in lacking.items():
+        reasons[reasons.isna() & without] = f"Unlike others, it has no {measure} matrix."
+    if len(left := scans.index[reasons.isna()]):
+        reasons[left[poorly_covered(present[left])]] = "Far fewer regions have a signal than usual."
+    for _, wave in scans[reasons.isna()].groupby("wave"):
+        alone = wave.index[alone_at_site(wave)]
+        reasons[alone] = "The only participant at its site, which cannot be harmonized."
+    return reasons
 
 
 def missing_details(scans: pd.DataFrame, covariates: Sequence[str]) -> "pd.Series[str]":

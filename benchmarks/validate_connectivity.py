@@ -21,7 +21,7 @@ from scipy import ndimage
 
 from evensite.dataset import simulated
 from evensite.dataset.anatomy import load_fit
-from evensite.dataset.atlases import load_networks
+from evensite.dataset.atlases import load_networks, region_tables
 from evensite.dataset.bids import Scan
 from evensite.dataset.bold import load_motion, motion_path, open_run
 from evensite.dataset.connectomes import matrix_path
@@ -134,7 +134,7 @@ def on_real_runs():
     for atlas in ATLASES:
         first, second = (pearson(out, scan, atlas) for scan in runs)
         nodes = read_matrix(matrix_path(out, runs[0], atlas, "pearsoncorrelation"))[1]
-        network = np.array(load_networks(out, atlas, nodes))
+        network = np.array(load_networks(region_tables(out, out), atlas, nodes))
         same = to_edges((network[:, None] == network) & network.astype(bool))
         edges = np.array([to_edges(first), to_edges(second)])
         within, between = (np.nanmean(edges[:, which], 1).round(2) for which in (same, ~same))

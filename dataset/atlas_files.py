@@ -2,17 +2,20 @@
 
 import re
 from collections import Counter
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 from nibabel.affines import apply_affine
-from numpy.typing import NDArray
 from scipy import ndimage
 
 from evensite.dataset.images import load_anatomical, read_header
-from evensite.dataset.tables import match_column, read_table
+from evensite.dataset.numbers import region_name
+from evensite.dataset.sheets import read_sheet
+from evensite.dataset.tables import match_column, to_frame
 from evensite.dataset.timeseries import MAX_REGIONS
+from evensite.methods.arrays import Doubles
 from evensite.methods.assets import atlases
 from evensite.methods.assets.atlases import Atlas, Regions
 from evensite.methods.assets.templates import icbm_template
@@ -20,7 +23,7 @@ from evensite.methods.errors import DataError
 
 _INDEX = ("index", "id", "roi_id", "roi_label", "label", "roi", "value", "number")
 _NAME = ("name", "roi_name", "label", "region", "node", "roi")
-_NETWORK = ("network_label", "network", "network_name", "community")
+_NETWORK = ("network_label", "network", "network_name", "community", "community_yeo")
 _AXES = (("x", "mni_x", "R"), ("y", "mni_y", "A"), ("z", "mni_z", "S"))
 
 
@@ -39,15 +42,26 @@ def read_atlas(name: str, image: Path | None, table: Path | None) -> Atlas:
     return atlas
 
 
-def read_regions(path: Path) -> Regions:
-    """The names and networks of a table, in the order of its rows."""
-    return _regions(_read(path), path)
+def read_networks(path: Path, nodes: Sequence[str]) -> tuple[str | None, ...]:
+    """The network of each node, by whichever column of the table names most of the nodes."""
+    table = _read(path)
+    regions = _regions(table, path)
+    namings = [
+        regions.names,
+        *(tuple(map(region_name, c.fillna(""))) for c in _columns(table, _NAME + _INDEX, path)),
+    ]
+    names = max(namings, key=lambda own: len(set(own) & set(nodes)))
+    return tuple(map(dict(zip(names, regions.networks, strict=True)).get, nodes))
 
 
 def _read(path: Path) -> pd.DataFrame:
-    table = read_table(path, labels=_INDEX + _NAME + _NETWORK)
-    _check_count(len(table) - 1 if len(table) > 2 else len(table), path)  # one may be background
-    return table
+    """The columns that can matter, so that a remark among a table's colours does not."""
+    sheet = read_sheet(path, MAX_REGIONS)
+    count = len(sheet.cells)
+    _check_count(count - 1 if count > 2 else count, path)  # one may be the background
+    labels = _INDEX + _NAME + _NETWORK
+    known = (match_column(sheet.header, name, path) for name in sum(_AXES, labels))
+    return to_frame(sheet, labels, only=set(filter(None, known))).reindex(range(count))
 
 
 def _check_count(count: int, path: Path) -> None:
@@ -59,7 +73,7 @@ def _columns(table: pd.DataFrame, names: tuple[str, ...], path: Path) -> "list[p
     return [table[found] for name in names if (found := match_column(table.columns, name, path))]
 
 
-def _numbers(column: "pd.Series[str]") -> NDArray[np.float64]:
+def _numbers(column: "pd.Series[str]") -> Doubles:
     return pd.to_numeric(column, errors="coerce").to_numpy(np.float64, na_value=np.nan)
 
 
@@ -67,22 +81,14 @@ def _regions(table: pd.DataFrame, path: Path) -> Regions:
     """Rows are named by the first column of words; failing that, by the table's own index."""
     worded = (c for c in _columns(table, _NAME, path) if np.isnan(_numbers(c)).any())
     given = next(worded, pd.Series("", index=table.index)).fillna("")
-    names = [
-        _plain(text) or f"Region_{row}" for row, text in zip(table.index + 1, given, strict=True)
-    ]
-    counts = Counter(names)
-    unique = (
-        n if counts[n] == 1 else f"{n}_{row}" for row, n in zip(table.index + 1, names, strict=True)
-    )
+    rows = (table.index + 1).tolist()
+    names = [region_name(text) or f"Region_{row}" for row, text in zip(rows, given, strict=True)]
+    while max((counts := Counter(names)).values(), default=0) > 1:
+        names = [n if counts[n] == 1 else f"{n}_{row}" for row, n in zip(rows, names, strict=True)]
     networks = next(iter(_columns(table, _NETWORK, path)), pd.Series("", index=table.index))
     return Regions(
-        tuple(unique), tuple(atlases.network_name(_plain(n)) for n in networks.fillna(""))
+        tuple(names), tuple(atlases.network_name(region_name(n)) for n in networks.fillna(""))
     )
-
-
-def _plain(text: str) -> str:
-    """A name that is safe as a cell of a TSV: no tabs, no quotes, and no start of a formula."""
-    return re.sub(r"^[=+@\s-]+", "", " ".join(text.replace('"', "'").split()))
 
 
 def _space(path: Path) -> str:
@@ -102,7 +108,7 @@ def _from_coordinates(name: str, path: Path) -> Atlas:
             "keep its table beside it under the same name."
         )
     centres = np.column_stack([_numbers(columns[0]) for columns in axes])
-    if not (complete := np.isfinite(centres).all(axis=1)).all():
+    if not (complete := (np.abs(centres) < 1e6).all(axis=1)).all():
         raise DataError(f"{path} lacks a coordinate for its region {complete.argmin() + 1}.")
     _check_count(len(centres), path)
     return atlases.from_coordinates(name, centres, _regions(table, path), _space(path))
@@ -137,7 +143,7 @@ def _listed(path: Path) -> tuple[list[int], Regions]:
     """The labels that a table lists, less the background, and their regions."""
     table = _read(path)
     numeric = (_numbers(column) for column in _columns(table, _INDEX, path))
-    indices = next((v for v in numeric if np.isfinite(v).all() and not (v % 1).any()), None)
+    indices = next((v for v in numeric if (np.abs(v) < 2**31).all() and not (v % 1).any()), None)
     if indices is None:
         raise DataError(
             f"{path} needs a column named index, with each region's label in the image."

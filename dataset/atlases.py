@@ -14,6 +14,12 @@ from evensite.methods.assets.atlases import Atlas, Regions
 from evensite.methods.errors import UsageError
 
 TABLE_EXTENSIONS = (".tsv", ".csv", ".xlsx", ".txt")
+# Where XCP-D has kept its atlases' tables. Ours are in the first of these places.
+_XCPD_TABLES = (
+    "atlases/atlas-*/atlas-*_dseg.tsv",
+    "sourcedata/atlases/**/*atlas-*_dseg.tsv",
+    "atlas-*_dseg.tsv",
+)
 _PACKAGED = {
     "aal": ("AAL", atlases.aal, atlases.aal_regions),
     "power": ("Power", atlases.power, atlases.power_regions),
@@ -55,13 +61,17 @@ def _find_atlas(choice: str) -> AtlasSource:
     entities = split_name(path.name)[0]
     label = entities.get("atlas") or entities.get("seg")
     detail = entities.get("desc", "") if label else ""
-    name = re.sub(r"[^A-Za-z0-9]", "", (label or stem.removesuffix("_dseg")) + detail) or "Custom"
+    name = _plain_label((label or stem.removesuffix("_dseg")) + detail) or "Custom"
     if not path.name.lower().endswith(IMAGE_EXTENSIONS):
         return AtlasSource(name, table=path)
     # In BIDS, one table serves an atlas in every space and at every resolution.
     stems = (stem, re.sub(r"(space|tpl|res)-[^_]*_", "", stem), re.sub(r"res-[^_]*_", "", stem))
     tables = (path.with_name(each + ending) for each in stems for ending in TABLE_EXTENSIONS)
     return AtlasSource(name, path, next(filter(Path.exists, tables), None))
+
+
+def _plain_label(text: str) -> str:
+    return re.sub(r"[^A-Za-z0-9]", "", text)
 
 
 @cache
@@ -73,28 +83,29 @@ def load_atlas(source: AtlasSource) -> Atlas:
     return read_atlas(source.name, source.image, source.table)
 
 
-def _table_path(root: Path, name: str) -> Path:
-    return root / "atlases" / f"atlas-{name}" / f"atlas-{name}_dseg.tsv"
-
-
 def save_regions(atlas: Atlas, out_dir: Path) -> Path:
     """Keep an atlas's regions and networks, in matrix order, where XCP-D keeps them."""
     rows = enumerate(zip(atlas.regions.names, atlas.regions.networks, strict=True), start=1)
     lines = [f"{index}\t{name}\t{network or 'n/a'}\n" for index, (name, network) in rows]
-    path = _table_path(out_dir, atlas.name)
+    path = out_dir / "atlases" / f"atlas-{atlas.name}" / f"atlas-{atlas.name}_dseg.tsv"
     return write_text("index\tlabel\tnetwork_label\n" + "".join(lines), path)
 
 
-def load_networks(
-    out_dir: Path, atlas_name: str, nodes: Sequence[str], bids_dir: Path | None = None
-) -> tuple[str | None, ...]:
-    """The network of each node, by name: from OUT_DIR, an XCP-D input, or a packaged atlas."""
-    regions = Regions((), ())
-    tables = [_table_path(root, atlas_name) for root in (out_dir, bids_dir) if root]
-    if table := next(filter(Path.exists, tables), None):
-        from evensite.dataset.atlas_files import read_regions  # pandas is dear
+def region_tables(out_dir: Path, bids_dir: Path) -> list[Path]:
+    """The tables that give regions their networks: ours, and then those of an XCP-D input."""
+    ours = sorted(out_dir.glob(_XCPD_TABLES[0]))
+    return ours + [path for pattern in _XCPD_TABLES for path in sorted(bids_dir.glob(pattern))]
 
-        regions = read_regions(table)
-    elif atlas_name.lower() in _PACKAGED:
-        regions = _PACKAGED[atlas_name.lower()][2]()
+
+def load_networks(
+    tables: Sequence[Path], atlas_name: str, nodes: Sequence[str]
+) -> tuple[str | None, ...]:
+    """The network of each node, by name: from the atlas's first table, or a packaged atlas."""
+    for table in tables:
+        if _plain_label(split_name(table.name)[0].get("atlas", "")) == atlas_name:
+            from evensite.dataset.atlas_files import read_networks  # pandas is dear
+
+            return read_networks(table, nodes)
+    packaged = _PACKAGED.get(atlas_name.lower())
+    regions = packaged[2]() if packaged else Regions((), ())
     return tuple(map(dict(zip(regions.names, regions.networks, strict=True)).get, nodes))

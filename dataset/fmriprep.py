@@ -6,25 +6,28 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evensite.dataset.bids import Participant, Scan
 from evensite.dataset.bold import is_magnitude, siblings
 from evensite.dataset.connectomes import run_name
 from evensite.dataset.files import read_json
+from evensite.dataset.sheets import read_sheet
+from evensite.dataset.timeseries import MAX_VOLUMES
+from evensite.methods.arrays import Doubles
 from evensite.methods.assets.atlases import TO_TEMPLATE
 from evensite.methods.connectome.confounds import COMPONENTS
 from evensite.methods.errors import DataError
 
 _VERSIONS = ("space", "cohort", "res", "echo")
 _CONFOUNDS = ("_desc-confounds_timeseries.tsv", "_desc-confounds_regressors.tsv")
+_UNSTEADY = re.compile(r"(?i)non.?steady.?state.?outlier")
 
 
 @dataclass(frozen=True, eq=False)
 class Confounds:
     """Columns with a value for each volume, and how many first volumes were not at steady state."""
 
-    signals: dict[str, NDArray[np.float64]]
+    signals: dict[str, Doubles]
     unsteady: int
 
 
@@ -61,41 +64,51 @@ def brain_mask_path(scan: Scan) -> Path:
 
 
 def confounds_path(scan: Scan) -> Path:
-    """Under its present name, or the one that it had before fMRIPrep 20.2."""
-    paths = [scan.path.with_name(run_name(scan.path) + ending) for ending in _CONFOUNDS]
+    """Under its present name, or the one that it had before fMRIPrep 20.2.
+
+    Some versions leave `echo-1` in the name of the combined echoes, but not in that of the table.
+    """
+    run = run_name(scan.path)
+    runs = (run, re.sub(r"_echo-[^_]+", "", run))
+    paths = [scan.path.with_name(name + ending) for name in runs for ending in _CONFOUNDS]
     return next(filter(Path.exists, paths), paths[0])
 
 
 def read_confounds(path: Path, wanted: Sequence[str], length: int) -> Confounds:
     """The columns `wanted`. aCompCor components, of which a run may have few, can be absent."""
-    from evensite.dataset.tables import read_table  # pandas is dear, and raw runs do without
+    from evensite.dataset.tables import named_numbers  # pandas is dear, and raw runs do without
 
-    table = read_table(path)
-    if len(table) != length:
-        raise DataError(f"{path} has {len(table)} rows, but its run has {length} volumes.")
+    sheet = read_sheet(path, MAX_VOLUMES)
+    if len(sheet.cells) != length:
+        raise DataError(f"{path} has {len(sheet.cells)} rows, but its run has {length} volumes.")
+    signals = named_numbers(sheet, wanted)
     components = [name for name in wanted if "_comp_cor_" in name]
-    if components and not any(name in table for name in components):
-        table = table.rename(columns=_component_names(path))
-    required = [name for name in wanted if name not in components[1:]]
-    if missing := [name for name in required if name not in table or table[name].dtype.kind != "f"]:
+    if components and not any(name in signals for name in components):
+        names = _component_names(path.with_suffix(".json"))
+        signals |= {names[old]: values for old, values in named_numbers(sheet, names).items()}
+    needed = [name for name in wanted if name not in components[1:]]
+    if missing := [n for n in needed if n not in signals or np.isnan(signals[n]).all()]:
         raise DataError(f"{path} lacks numbers for {', '.join(missing)}.")
-    flags = table.filter(like="non_steady_state_outlier").eq(1).any(axis=1).to_numpy()
-    signals = {name: table[name].to_numpy(np.float64) for name in wanted if name in table}
-    return Confounds(signals, int(np.flatnonzero(flags).max(initial=-1)) + 1)
+    flags = named_numbers(sheet, filter(_UNSTEADY.match, sheet.header)).values()
+    last = max((np.flatnonzero(column == 1).max(initial=-1) for column in flags), default=-1)
+    return Confounds({name: signals[name] for name in wanted if name in signals}, int(last) + 1)
 
 
-def _component_names(path: Path) -> dict[str, str]:
+def _component_names(sidecar: Path) -> dict[str, str]:
     """Before fMRIPrep 21, every component was a_comp_cor, and only the sidecar gave its tissue."""
-    described = read_json(path.with_suffix(".json"))
-    names: dict[str, str] = {}
-    for prefix, tissue in (("w", "WM"), ("c", "CSF")):
-        own = [
-            name
-            for name, facts in described.items()
-            if re.fullmatch(r"a_comp_cor_\d+", name)
-            and isinstance(facts, dict)
-            and facts.get("Mask") == tissue
-        ]
-        own.sort(key=lambda name: int(name.rpartition("_")[2]))
-        names |= {name: f"{prefix}_comp_cor_{n:02}" for n, name in enumerate(own[:COMPONENTS])}
-    return names
+    by_mask: dict[str, list[str]] = {"WM": [], "CSF": [], "combined": []}
+    for name, facts in read_json(sidecar).items():
+        if re.fullmatch(r"a_comp_cor_\d+", name):
+            mask = str(facts.get("Mask")) if isinstance(facts, dict) else ""
+            if mask not in by_mask:
+                raise DataError(f"{sidecar}: the Mask of {name} must be WM, CSF or combined.")
+            by_mask[mask].append(name)
+    return {
+        name: f"{mask[0].lower()}_comp_cor_{n:02}"
+        for mask in ("WM", "CSF")
+        for n, name in enumerate(sorted(by_mask[mask], key=_number)[:COMPONENTS])
+    }
+
+
+def _number(component: str) -> int:
+    return int(component.rpartition("_")[2])

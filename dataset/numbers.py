@@ -1,13 +1,14 @@
 """Tab-separated blocks of numbers, read and written at the speed that a group's matrices need."""
 
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
-from numpy.typing import NDArray
 
 from evensite.dataset.files import write_bytes
+from evensite.methods.arrays import Doubles
 from evensite.methods.errors import DataError
 
 # A matrix cell is three groups of four bytes: tab, sign, unit and point, then eight decimals.
@@ -18,13 +19,19 @@ _UNITS = np.frombuffer(
 _MISSING = np.frombuffer(b"\tn/a".ljust(12, b"\0"), np.uint32)
 
 
-def parse_numbers(lines: Sequence[str]) -> NDArray[np.float64]:
+def parse_numbers(lines: Sequence[str]) -> Doubles:
     """Lines x columns, with n/a as NaN. Anything else that is not a number is a ValueError."""
     cleaned = [line.replace("n/a", "nan") for line in lines]
     return np.loadtxt(cleaned, delimiter="\t", comments=None, ndmin=2)
 
 
-def write_matrix(matrix: NDArray[np.float64], regions: Sequence[str], path: Path) -> Path:
+def region_name(text: str) -> str:
+    """A name that is safe in TSV and XML: no control codes, no quotes, no start of a formula."""
+    words = re.sub(r"[\x00-\x1f\ufffe\uffff]", " ", text).replace('"', "'").split()
+    return " ".join(words).lstrip("=+@- ")
+
+
+def write_matrix(matrix: Doubles, regions: Sequence[str], path: Path) -> Path:
     """Write regions x regions values between -10 and 10, to eight decimals, under 'Node'."""
     missing = np.isnan(matrix)
     scaled = np.rint(np.abs(np.where(missing, 0, matrix), dtype=np.float64) * 1e8)
@@ -46,7 +53,7 @@ def write_matrix(matrix: NDArray[np.float64], regions: Sequence[str], path: Path
     return write_bytes(b"\n".join([*lines, b""]), path)
 
 
-def read_matrix(path: Path) -> tuple[NDArray[np.float64], tuple[str, ...]]:
+def read_matrix(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     """The values and region names of a file that `write_matrix` wrote."""
     with _open_matrix(path) as (regions, lines):
         rows = [line.partition("\t")[2] for line in lines]

@@ -3,14 +3,18 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
+from functools import partial
+from itertools import accumulate
 from pathlib import Path
 
 import numpy as np
 
 from evensite.dataset.bids import Scan
+from evensite.dataset.cells import numeric_columns
 from evensite.dataset.connectomes import atlas_label, run_name
 from evensite.dataset.files import read_json, reading
-from evensite.dataset.numbers import parse_numbers
+from evensite.dataset.numbers import parse_numbers, region_name
+from evensite.dataset.sheets import read_sheet
 from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.connectome.signals import RegionSeries
 from evensite.methods.errors import DataError, ExcludedError
@@ -64,6 +68,7 @@ def read_timeseries(scan: Scan) -> RegionSeries:
     repetition_time = _repetition_time(scan, denoised)
     kept = _kept_volumes(outliers) if outliers else np.ones(len(values), bool)
     if len(values) != len(kept):
+        values = values[np.isfinite(values).any(axis=1)]
         if len(values) != kept.sum():
             raise DataError(
                 f"{scan.path} has {len(values)} volumes, but its outliers.tsv has {len(kept)}, "
@@ -79,28 +84,30 @@ def read_timeseries(scan: Scan) -> RegionSeries:
 
 def _read_regions(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     values, names = _read_columns(path)
-    if names[0].lower() in _COUNTERS and (np.diff(values[:, 0]) > 0).all():
+    if names[0].lower() in _COUNTERS and _rises(values[:, 0]):
         values, names = values[:, 1:], names[1:]
     if any(re.fullmatch(r"[-+]?\d*[.,]\d+(e[-+]?\d+)?", name, re.IGNORECASE) for name in names):
         raise DataError(f"{path} must have the regions' names in its first row, not values.")
+    names = tuple(map(region_name, names))
     if len(names) < 2 or not all(names):
         raise DataError(f"{path} needs a named column for each of two regions or more.")
+    if len(names) > MAX_REGIONS:
+        raise DataError(f"{path} is over the limit of {MAX_REGIONS:,} regions.")
     if repeated := [name for name, count in Counter(names).items() if count > 1]:
         raise DataError(f"{path} has more than one column named {repeated[0]!r}.")
     return values, names
 
 
+def _rises(column: Doubles) -> bool:
+    known = column[np.isfinite(column)]
+    return len(known) > 0 and bool((known[1:] > known[:-1]).all())
+
+
 def _read_columns(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     """Rows x columns of numbers, and the columns' names."""
     with reading(path):
-        if path.stat().st_size > MAX_BYTES:
-            raise DataError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for time series.")
+        _check_size(path)
         content = path.read_bytes().rstrip(b"\r\n")
-    first_line = content[: content.find(b"\n")]
-    if first_line.count(b"\t") > MAX_REGIONS or content.count(b"\n") > MAX_VOLUMES:
-        raise DataError(
-            f"{path} is over the limit of {MAX_REGIONS:,} regions or {MAX_VOLUMES:,} volumes."
-        )
     try:
         header, second, *rest = content.decode("utf-8-sig").splitlines()
         names = tuple(" ".join(name.strip('"').split()) for name in header.split("\t"))
@@ -109,17 +116,44 @@ def _read_columns(path: Path) -> tuple[Doubles, tuple[str, ...]]:
         return _read_resaved(path)
 
 
+def _check_size(path: Path) -> None:
+    """Refuse a table that is too large, without holding it."""
+    if path.stat().st_size > MAX_BYTES:
+        raise DataError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for time series.")
+    with path.open(encoding="utf-8", errors="replace") as file:
+        too_wide = file.readline(2**20).count("\t") > MAX_REGIONS
+        blocks = iter(partial(file.read, 2**18), "")
+        lines = accumulate(block.count("\n") for block in blocks)
+        if too_wide or any(count > MAX_VOLUMES for count in lines):
+            raise DataError(
+                f"{path} is over the limit of {MAX_REGIONS:,} regions or {MAX_VOLUMES:,} volumes."
+            )
+
+
 def _read_resaved(path: Path) -> tuple[Doubles, tuple[str, ...]]:
     """The same from a table that has been through a spreadsheet, or the reason why not."""
-    from evensite.dataset.tables import read_table  # pandas is dear, and clean files do without
-
-    table = read_table(path)
-    if table.empty:
+    sheet = read_sheet(path, MAX_VOLUMES, MAX_REGIONS)
+    if not len(sheet.cells):
         raise DataError(f"{path} has no volumes.")
-    for name, column in table.items():
-        if column.dtype.kind not in "iuf" and column.notna().any():
-            raise DataError(f"{path} has text among the numbers of its column {name!r}.")
-    return table.to_numpy(float, na_value=np.nan), tuple(" ".join(n.split()) for n in table.columns)
+    numbers, _ = numeric_columns(sheet, range(len(sheet.header)))
+    if worded := [name for index, name in enumerate(sheet.header) if index not in numbers]:
+        raise DataError(f"{path} has text among the numbers of its column {worded[0]!r}.")
+    values = np.column_stack([numbers[index] for index in range(len(sheet.header))])
+    # pandas writes a volume that has no values as a row of empty cells. Time must not close up.
+    gaps = [line for line in sheet.empty_rows if sheet.lines[0] < line < sheet.lines[-1]]
+    places = np.searchsorted(sheet.lines, gaps)
+    return np.insert(values, places, np.nan, axis=0), tuple(sheet.header)
+
+
+def _column(path: Path, names: Sequence[str], or_first: bool = False) -> Doubles | None:
+    """The first of the columns `names` that a run's companion table has."""
+    from evensite.dataset.tables import named_numbers  # pandas is dear, and often not needed
+
+    sheet = read_sheet(path, MAX_VOLUMES)
+    if not len(sheet.cells):
+        raise DataError(f"{path} has no volumes.")
+    found = named_numbers(sheet, names) or named_numbers(sheet, sheet.header[:or_first])
+    return next(iter(found.values()), None)
 
 
 def _repetition_time(scan: Scan, denoised: Path | None) -> float:
@@ -141,8 +175,9 @@ def _repetition_time(scan: Scan, denoised: Path | None) -> float:
 
 
 def _kept_volumes(outliers: Path) -> Mask:
-    flags = _read_columns(outliers)[0][:, 0]
-    if not np.isin(flags, (0, 1)).all():
+    """Since XCP-D 26.2, `denoising` holds all that is censored, for FD or for another reason."""
+    flags = _column(outliers, ("denoising", "framewise_displacement"), or_first=True)
+    if flags is None or not np.isin(flags, (0, 1)).all():
         raise DataError(f"{outliers} must hold 0 or 1 for each volume.")
     return np.asarray(flags == 0)
 
@@ -160,10 +195,9 @@ def _fill_gaps(values: Doubles, kept: Mask, path: Path) -> tuple[Doubles, Mask]:
 
 
 def _mean_fd(motion: Path) -> float | None:
-    """The mean FD in mm, without the first volume, which has none."""
-    values, names = _read_columns(motion)
-    if "framewise_displacement" not in names:
+    """The mean FD in mm, filtered if XCP-D did that, without the first volume, which has none."""
+    every = _column(motion, ("framewise_displacement_filtered", "framewise_displacement"))
+    if every is None:
         return None
-    displacement = values[1:, names.index("framewise_displacement")]
-    displacement = displacement[np.isfinite(displacement)]
+    displacement = every[1:][np.isfinite(every[1:])]
     return float(displacement.mean()) if len(displacement) else None

@@ -1,7 +1,7 @@
 """The group level: quality tables, harmonized connectomes, their tests, and one report."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -13,7 +13,7 @@ from evensite.dataset.bids import Participant
 from evensite.dataset.connectomes import find_matrices
 from evensite.dataset.files import announce, write_text
 from evensite.dataset.group_files import report_path, table_path
-from evensite.dataset.ledger import Ledger
+from evensite.dataset.ledger import Record
 from evensite.dataset.tables import write_table
 from evensite.methods.errors import NothingMatchedError
 from evensite.reports.group import render_group
@@ -29,11 +29,17 @@ log = logging.getLogger(__name__)
 
 
 def run_group(
-    context: Context, settings: GroupSettings, participants: Sequence[Participant], nprocs: int = 1
+    context: Context,
+    settings: GroupSettings,
+    participants: Sequence[Participant],
+    records: Mapping[str, Sequence[Record]],
+    nprocs: int = 1,
 ) -> list[Path]:
-    """Analyse what the participant level wrote for `participants`. Returns the files written."""
-    out_dir, ledger = context.out_dir, Ledger(context.out_dir)
-    records = {person.label: ledger.records_of(person) for person in participants}
+    """Analyse what the participant level wrote, with its `records` by participant.
+
+    Returns the files written.
+    """
+    out_dir = context.out_dir
     matrices = find_matrices(out_dir, participants)
     if not matrices and not any(records.values()):
         raise NothingMatchedError(

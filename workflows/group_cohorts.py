@@ -7,16 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from evensite.analysis.cohort import (
-    alone_at_site,
-    missing_details,
-    obstacle_to_harmonizing,
-    poorly_covered,
-    session_numbers,
-)
+from evensite.analysis.cohort import obstacle_to_harmonizing, reasons_to_exclude, session_numbers
 from evensite.analysis.group_results import RUN_FACTS
 from evensite.analysis.network_effects import KEYS, PAPER_METRICS, can_correlate
-from evensite.dataset.atlases import load_networks
+from evensite.dataset.atlases import load_networks, region_tables
 from evensite.dataset.bids import Participant
 from evensite.dataset.connectomes import MatrixFile
 from evensite.dataset.participants import read_participants
@@ -124,21 +118,11 @@ def _cohort(
     scans["wave"] = session_numbers(scans) if settings.sessions_by_order else scans["session"]
     present: Mask = np.array([_present(own, names) for own in runs.values()])
 
-    # Each rule sees only the scans that passed the rules before it.
-    reasons = missing_details(scans, roster.covariates).reindex(scans.index)
-    other = reasons.isna() & (present.sum(axis=1) == 0)
-    reasons[other] = f"Its regions are not the {len(names)} that most {atlas} matrices have."
-    for measure in sorted({file.measure for file in matrices}):
-        lacking = np.array([(*visit, measure) not in files for visit in runs])
-        reasons[reasons.isna() & lacking] = f"Unlike others, it has no {measure} matrix."
-    if len(left := scans.index[reasons.isna()]):
-        reasons[left[poorly_covered(present[left])]] = "Far fewer regions have a signal than usual."
-    for _, session_scans in scans[reasons.isna()].groupby("wave"):
-        alone = session_scans.index[alone_at_site(session_scans)]
-        reasons[alone] = "The only participant at its site, which cannot be harmonized."
-
+    measures = sorted({file.measure for file in matrices})
+    lacking = {m: np.array([(*visit, m) not in files for visit in runs]) for m in measures}
+    reasons = reasons_to_exclude(scans, roster.covariates, present, lacking, atlas)
     analysed = reasons.isna().to_numpy()
-    networks = load_networks(context.out_dir, atlas, names, context.bids_dir)
+    networks = load_networks(region_tables(context.out_dir, context.bids_dir), atlas, names)
     share_missing = (~present[analysed]).sum(axis=0) / max(analysed.sum(), 1)
     used = share_missing <= settings.max_missing
     if used.sum() < 2:

@@ -9,7 +9,7 @@ import pandas as pd
 from evensite.dataset.bids import Participant, split_name
 from evensite.dataset.connectomes import MatrixFile
 from evensite.dataset.ledger import Record
-from evensite.workflows.group_cohorts import Cohort
+from evensite.workflows.group_cohorts import VISIT, Cohort
 from evensite.workflows.matrices import KIND as MATRICES
 
 
@@ -67,6 +67,15 @@ def _of_record(record: Record) -> Exclusion:
 def _of_cohort(cohort: Cohort) -> Iterator[Exclusion]:
     for participant, session, reason in cohort.excluded.itertuples(index=False):
         yield Exclusion(participant, session, cohort.task, cohort.atlas, reason=reason)
+    # Both stages of the averaged measures rest on the sessions that were harmonized, if any was.
+    if not all(cohort.obstacles.values()):
+        for participant, session, wave in cohort.scans[[*VISIT, "wave"]].itertuples(index=False):
+            if obstacle := cohort.obstacles[wave]:
+                reason = (
+                    f"Its session was not harmonized, since {obstacle}. It is left out of "
+                    "network_measures.tsv and its tests; network_measures_by_session.tsv has it."
+                )
+                yield Exclusion(participant, session, cohort.task, cohort.atlas, reason=reason)
     for region, share in cohort.regions["share_missing"][~cohort.regions["used"]].items():
         reason = f"No signal in {share:.0%} of the scans, which is over --max-missing."
         yield Exclusion("", "", cohort.task, cohort.atlas, str(region), "regions", reason=reason)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from pathlib import Path
 
+from evensite.dataset.atlases import region_tables
 from evensite.dataset.bids import Participant
 from evensite.dataset.ledger import Ledger, Record, content_digest, fingerprint
 from evensite.methods.errors import DataError, NothingMatchedError
@@ -20,7 +21,8 @@ def run_group_level(
 ) -> bool:
     """Run the group analysis unless it is finished. Returns whether it ran."""
     ledger = Ledger(context.out_dir)
-    records = _records(context, participants)
+    by_participant = {person.label: ledger.records_of(person) for person in participants}
+    records = [record for own in by_participant.values() for record in own]
     if not records and not any(context.out_dir.glob("sub-*/")):
         raise NothingMatchedError(
             f"{context.out_dir} has no participant outputs; run the participant level first."
@@ -36,7 +38,7 @@ def run_group_level(
         # The last results stay until new ones replace them, but they no longer count as finished.
         if last := ledger.read(_OWNER, _OWNER):
             ledger.write(_OWNER, _OWNER, replace(last, fingerprint=""))
-        written = run_group(context, settings, participants, processes)
+        written = run_group(context, settings, participants, by_participant, processes)
         done = Record(_OWNER, "", "", "", "done", settings=asdict(settings), fingerprint=wanted)
         ledger.supersede(_OWNER, done, written)
     return True
@@ -45,13 +47,10 @@ def run_group_level(
 def is_finished(
     context: Context, participants: Sequence[Participant], settings: GroupSettings
 ) -> bool:
-    wanted = _fingerprint(context, participants, settings, _records(context, participants))
-    return Ledger(context.out_dir).finished(_OWNER, _OWNER, wanted) is not None
-
-
-def _records(context: Context, participants: Sequence[Participant]) -> list[Record]:
     ledger = Ledger(context.out_dir)
-    return [record for person in participants for record in ledger.records_of(person)]
+    records = [record for person in participants for record in ledger.records_of(person)]
+    wanted = _fingerprint(context, participants, settings, records)
+    return ledger.finished(_OWNER, _OWNER, wanted) is not None
 
 
 def _fingerprint(
@@ -61,8 +60,9 @@ def _fingerprint(
     records: Sequence[Record],
 ) -> str:
     root, labels = context.bids_dir, [person.label for person in participants]
+    sessions = (root / label / f"{label}_sessions.tsv" for label in labels)
     return fingerprint(
-        [root / "participants.tsv", *(root / label / f"{label}_sessions.tsv" for label in labels)],
+        [root / "participants.tsv", *sessions, *region_tables(context.out_dir, root)],
         asdict(settings),
         context.seed,
         labels,

@@ -16,6 +16,7 @@ from evensite.dataset.connectomes import (
     series_path,
 )
 from evensite.dataset.timeseries import companion_files, read_timeseries, superseded_by
+from evensite.methods.connectome.censoring import require_duration
 from evensite.methods.connectome.measures import MEASURES
 from evensite.methods.connectome.signals import RegionSeries
 from evensite.methods.errors import DataError, ExcludedError
@@ -68,11 +69,7 @@ def _from_given_series(
 def _write_matrices(
     series: RegionSeries, out_dir: Path, scan: Scan, atlas: str, settings: MatrixSettings
 ) -> Outcome:
-    if series.usable_seconds < settings.min_seconds:
-        raise ExcludedError(
-            f"Only {series.usable_seconds:.0f} s are usable, under the least of "
-            f"{settings.min_seconds:g} s."
-        )
+    require_duration(int(series.kept.sum()), series.repetition_time, settings.min_seconds)
     outputs, n_missing = [], 0
     for measure in settings.measures:
         try:

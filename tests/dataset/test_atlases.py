@@ -3,8 +3,18 @@ from collections import Counter
 import nibabel as nib
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
-from evensite.dataset.atlases import find_atlases, load_atlas, load_networks, save_regions
+from evensite.dataset.atlas_files import read_atlas
+from evensite.dataset.atlases import (
+    find_atlases,
+    load_atlas,
+    load_networks,
+    region_tables,
+    save_regions,
+)
+from evensite.dataset.files import write_text
 from evensite.methods.assets.atlases import (
     DEFAULT_MODE,
     aal,
@@ -69,7 +79,9 @@ def test_labels_follow_their_table_and_networks_reach_the_group(tmp_path, name, 
     assert atlas.regions.names == ("Right", "Left")
     np.testing.assert_allclose(centres(atlas)[:, 0], [11, -13], atol=0.3)
     save_regions(atlas, tmp_path / "out")
-    networks = load_networks(tmp_path / "out", "mine", ["Left", "Other", "Right"])
+    networks = load_networks(
+        region_tables(tmp_path / "out", tmp_path), "mine", ["Left", "Other", "Right"]
+    )
     assert networks == ("Visual", None, DEFAULT_MODE)
 
 
@@ -99,6 +111,7 @@ def test_coordinates_become_spheres_with_distinct_names(tmp_path):
         ({"values": (1, 2)}, "index,name\n0,a\n1,b\n", "does not match"),
         (None, "x,y,z\n0,0,0\n1,,2\n", "lacks a coordinate for its region 2"),
         (None, "x,y,z\n90,120,90\n100,130,80\n", "not in MNI space"),
+        pytest.param(None, "x,y,z\n" + "1,2,3\n" * 3000, "limit of 2,000 rows", id="long"),
         (None, TABLE, "needs the columns x, y and z"),
     ],
 )
@@ -122,5 +135,43 @@ def test_names_are_unique_and_known(tmp_path):
         find_atlases(["schaefer"])
 
 
+@pytest.mark.parametrize(
+    "place",
+    [
+        "atlas-Glasser_dseg.tsv",
+        "atlases/atlas-Glasser/atlas-Glasser_dseg.tsv",
+        "sourcedata/atlases/tpl-fsLR/tpl-fsLR_atlas-Glasser_den-32k_dseg.tsv",
+    ],
+)
+@pytest.mark.parametrize("nodes", [("Left_V1", "Left_PGi"), ("V1", "PGi"), ("1", "2")])
+def test_xcpd_networks_are_found_in_each_of_its_layouts(tmp_path, place, nodes):
+    rows = "1\tV1\tLeft_V1\tvisual\n2\tPGi\tLeft_PGi\tdefault mode\n"
+    write_text("index\tname\tlabel\tcommunity_yeo\n" + rows, tmp_path / place)
+    tables = region_tables(tmp_path / "out", tmp_path)
+    assert load_networks(tables, "Glasser", nodes) == ("visual", DEFAULT_MODE)
+    assert load_networks(tables, "Tian", nodes) == (None, None)
+
+
+CELLS = st.sampled_from(["", "0", "2", "7", "-7", "2.5", "1e30", "inf", "a", "a_2", "=", "\x01"])
+HEADINGS = st.permutations(["index", "name", "x", "y", "z", "network", "label", "colour"])
+
+
+@given(HEADINGS, st.lists(st.lists(CELLS, min_size=8, max_size=8), max_size=4), st.booleans())
+def test_any_table_gives_an_atlas_or_a_message(tmp_path_factory, header, rows, with_image):
+    folder = tmp_path_factory.mktemp("fuzz")
+    path = write_text("\n".join(map("\t".join, [header, *rows])), folder / "mine.tsv")
+    try:
+        atlas = read_atlas("mine", folder / labels(folder) if with_image else None, path)
+    except DataError as error:
+        assert "mine." in str(error)
+    else:
+        assert len(set(atlas.regions.names)) == len(atlas.regions.networks) > atlas.members.max()
+
+
+def test_numbering_a_repeated_name_makes_no_new_twin(tmp_path):
+    path = write_text("name,x,y,z\na,0,0,0\na,9,0,0\na_2,0,9,0\n", tmp_path / "seeds.csv")
+    assert len(set(load(path).regions.names)) == 3
+
+
 def test_a_series_dataset_finds_the_packaged_networks(tmp_path):
-    assert load_networks(tmp_path, "AAL", ["Precuneus_L", "x"]) == (DEFAULT_MODE, None)
+    assert load_networks([], "AAL", ["Precuneus_L", "x"]) == (DEFAULT_MODE, None)

@@ -5,7 +5,7 @@ import pytest
 from nilearn.interfaces.fmriprep import load_confounds
 
 from evensite.dataset.bids import Participant, Scan
-from evensite.dataset.fmriprep import preprocessed_runs, read_confounds, space_of
+from evensite.dataset.fmriprep import confounds_path, preprocessed_runs, read_confounds, space_of
 from evensite.methods.assets.templates import package_file
 from evensite.methods.connectome.confounds import STRATEGIES
 from evensite.methods.errors import DataError
@@ -45,6 +45,27 @@ def test_a_table_of_another_length_or_without_a_column_is_named():
         read_confounds(NEW, ["csf"], 200)
     with pytest.raises(DataError, match="lacks numbers for heart_rate"):
         read_confounds(NEW, ["csf", "heart_rate"], 30)
+
+
+def test_headings_may_be_in_any_case_and_other_columns_may_hold_anything(tmp_path):
+    path = tmp_path / "confounds.tsv"
+    path.write_text("CSF\tNon_Steady_State_Outlier00\tpulse\n5\t1\t60\n6\t0\t61\n7\t0\tlost\n")
+    confounds = read_confounds(path, ["csf"], 3)
+    assert (confounds.signals["csf"].tolist(), confounds.unsteady) == ([5, 6, 7], 1)
+
+
+def test_a_component_of_an_unknown_tissue_is_not_passed_over(tmp_path):
+    (tmp_path / "c.tsv").write_bytes(OLD.read_bytes())
+    (tmp_path / "c.json").write_text(OLD.with_suffix(".json").read_text().replace('"WM"', '"w"', 1))
+    with pytest.raises(DataError, match=r"c\.json: the Mask of a_comp_cor_"):
+        read_confounds(tmp_path / "c.tsv", STRATEGIES["acompcor"].signals, 30)
+
+
+def test_combined_echoes_find_a_table_without_the_echo(tmp_path):
+    table = tmp_path / "sub-01_task-a_desc-confounds_timeseries.tsv"
+    table.touch()
+    name = Path("sub-01_task-a_echo-1_space-MNI152NLin2009cAsym_desc-preproc_bold.nii.gz")
+    assert confounds_path(Scan(tmp_path / name, name)) == table
 
 
 def test_each_run_is_taken_once_in_an_mni_space():

@@ -72,7 +72,9 @@ class Study:
         return [Participant(who, tuple(own.values())) for who, own in self.scans.items()]
 
     def run(self, nprocs=1, **settings):
-        return run_group(self.context, GroupSettings(**settings), self.participants(), nprocs)
+        people, ledger = self.participants(), Ledger(self.context.out_dir)
+        records = {person.label: ledger.records_of(person) for person in people}
+        return run_group(self.context, GroupSettings(**settings), people, records, nprocs)
 
     @property
     def folder(self):
@@ -289,6 +291,33 @@ def test_a_rerun_leaves_no_stale_file_and_keeps_the_users(tmp_path, unpainted):
     run_group_level(study.context, study.participants(), GroupSettings(), 2)
     assert not [*study.folder.rglob("*_relmat.tsv"), *study.folder.rglob("*_model.npz")]
     assert own.exists() and not (study.folder / "network_site_tests.tsv").exists()
+
+
+def test_changed_networks_make_the_group_level_run_again(tmp_path, unpainted):
+    study = Study(tmp_path, per_site=3)
+    done = Record("matrices", "sub-00", str(study.participants()[0].scans[0].relative), "", "done")
+    Ledger(study.context.out_dir).write("sub-00", "matrices", done)
+    arguments = study.context, study.participants(), GroupSettings(), 1
+    assert [run_group_level(*arguments) for _ in range(2)] == [True, False]
+    rows = "".join(f"{n}\t{name}\tMine\n" for n, name in enumerate(REGIONS, 1))
+    write_text("index\tlabel\tnetwork\n" + rows, study.context.bids_dir / "atlas-AAL_dseg.tsv")
+    assert run_group_level(*arguments)
+    assert "mine_strength" in study.read("network_measures")
+
+
+def test_a_session_that_stays_out_of_the_averages_is_listed(tmp_path, unpainted):
+    study = Study(tmp_path, sessions=("1",))
+    study.scans["sub-00"].clear()
+    study.add_run(0, "2")
+    study.add_run(1, "2")
+    study.run()
+    assert "sub-00" not in set(study.read("network_measures")["participant_id"])
+    listed = study.read("exclusions")
+    assert listed[["participant_id", "session"]].to_numpy().tolist() == [
+        ["sub-00", "2"],
+        ["sub-01", "2"],
+    ]
+    assert listed["reason"].str.contains("one site, A.*network_measures.tsv").all()
 
 
 def test_a_covariate_may_share_its_name_with_a_column_of_ours(tmp_path, unpainted):

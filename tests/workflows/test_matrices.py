@@ -66,6 +66,34 @@ def test_xcpd_censoring_and_tr_come_from_the_files_beside(tmp_path, keeps_censor
     assert np.isfinite(series.values).all()
 
 
+def test_xcpd_censors_by_its_denoising_column_and_filtered_motion(tmp_path):
+    scan, volumes = table(tmp_path), np.arange(160)
+    flags = {
+        "exact_9": volumes > 8,
+        "framewise_displacement": volumes == 5,
+        "denoising": volumes < 6,
+    }
+    outliers = pd.DataFrame(flags).astype(int).assign(remark="seen")
+    outliers.to_csv(scan.path.with_name(f"{RUN}_outliers.tsv"), sep="\t", index=False)
+    motion = "framewise_displacement\tFramewise_Displacement_Filtered\n" + "0.5\t0.25\n" * 160
+    scan.path.with_name(f"{RUN}_motion.tsv").write_text(motion)
+    series = read_timeseries(scan)
+    assert (np.flatnonzero(~series.kept).tolist(), series.mean_fd) == ([0, 1, 2, 3, 4, 5], 0.25)
+
+
+@pytest.mark.parametrize("index", [True, False])
+def test_a_volume_of_empty_cells_is_censored_and_keeps_its_time(tmp_path, index):
+    frame = FRAME.copy()
+    frame.iloc[[7, 8, 90]] = np.nan
+    series = read_timeseries(table(tmp_path, frame.to_csv(sep="\t", index=index)))
+    assert np.flatnonzero(~series.kept).tolist() == [7, 8, 90]
+    np.testing.assert_allclose(series.values[series.kept], frame.dropna())
+
+
+def test_a_regions_name_cannot_start_a_formula(tmp_path):
+    assert read_timeseries(table(tmp_path, "=" + CLEAN)).regions == tuple(FRAME.columns)
+
+
 def test_joined_runs_and_second_copies_are_set_aside(tmp_path):
     names = (f"{RUN}_space-A_atlas-X", f"{RUN}_space-B_atlas-X", "sub-1_task-rest_space-A_atlas-X")
     used, *others = jobs(tmp_path, *(table(tmp_path, name=name) for name in names))
@@ -105,22 +133,37 @@ def test_a_resaved_table_reads_as_the_clean_one(tmp_path, text):
         ("A\tB\n", {}, "timeseries.tsv"),
         ("", {}, "timeseries.tsv"),
         ("a\t" * 5000 + "\n1", {}, "limit"),
+        ("a," * 5000 + "\n" + "1," * 5000, {}, "limit"),
+        ("a\tb\r" + "1\t2\r" * 20_001, {}, "limit"),
     ],
-    ids=range(9),
+    ids=range(11),
 )
 def test_a_faulty_table_is_refused_with_its_cause(tmp_path, text, sidecar, cause):
     with pytest.raises(DataError, match=cause):
         read_timeseries(table(tmp_path, text, **sidecar))
 
 
-@given(st.text('ab1.-e\t\n\r, "n/', max_size=40))
-def test_any_text_gives_series_or_a_message(tmp_path_factory, text):
+CELLS = st.sampled_from(
+    ["", "1", "0", "2,5", "-.5", "n/a", "inf", "1e999", "a", "time", '"', "=", "b"]
+)
+TEXTS = st.text('ab1.-e\t\n\r, "n/', max_size=40) | st.builds(
+    lambda rows, delimiter: "\n".join(delimiter.join(row) for row in [("a", "b", "c"), *rows]),
+    st.lists(st.tuples(CELLS, CELLS, CELLS), max_size=5),
+    st.sampled_from("\t;"),
+)
+
+
+@given(TEXTS, st.sampled_from(["timeseries", "outliers", "motion"]))
+def test_any_text_gives_series_or_a_message(tmp_path_factory, text, kind):
+    scan = table(tmp_path_factory.mktemp("fuzz"), text if kind == "timeseries" else CLEAN)
+    if kind != "timeseries":
+        scan.path.with_name(f"{RUN}_{kind}.tsv").write_text(text)
     try:
-        series = read_timeseries(table(tmp_path_factory.mktemp("fuzz"), text))
+        series = read_timeseries(scan)
     except EvensiteError as error:
-        assert "timeseries.tsv" in str(error)
+        assert f"{kind}.tsv" in str(error)
     else:
-        assert series.values.shape == (len(series.kept), len(series.regions))
+        assert series.values.shape == (len(series.kept), len(set(series.regions)))
 
 
 def test_a_short_run_is_excluded(tmp_path):
