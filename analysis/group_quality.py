@@ -15,13 +15,8 @@ from evensite.analysis.site_tests import brown_forsythe, kruskal_wallis
 #: Sidecar fields that a protocol fixes. Those that the scanner tunes per scan are not among them.
 PARAMETERS = (
     *("Manufacturer", "ManufacturersModelName", "MagneticFieldStrength", "SoftwareVersions"),
-    *(
-        "DeviceSerialNumber",
-        "ReceiveCoilName",
-        "PulseSequenceType",
-        "ScanningSequence",
-        "SequenceVariant",
-    ),
+    *("DeviceSerialNumber", "ReceiveCoilName", "PulseSequenceType"),
+    *("ScanningSequence", "SequenceVariant"),
     *("RepetitionTime", "RepetitionTimeExcitation", "RepetitionTimePreparation", "EchoTime"),
     *("InversionTime", "FlipAngle", "PixelBandwidth", "PartialFourier", "SliceThickness"),
     *("ParallelReductionFactorInPlane", "MultibandAccelerationFactor", "PhaseEncodingDirection"),
@@ -117,34 +112,36 @@ def acquisition_differences(
     metrics: pd.DataFrame, scans: pd.DataFrame, sidecars: Mapping[str, Mapping[str, object]]
 ) -> pd.DataFrame:
     """A row for each scan and parameter that departs from the usual of its site and protocol."""
-    settings = {
-        name: {key: sidecars[name].get(key) for key in PARAMETERS} | _geometry(row)
-        for name, row in zip(metrics.index, metrics.to_dict("records"), strict=True)
-    }
+    names = scans.index.tolist()
+    given = [sidecars[name] for name in names]
+    settings = {key: [own.get(key) for own in given] for key in PARAMETERS}
+    settings |= _geometry(metrics.loc[scans.index])
     rows = []
-    for (site, protocol), peers in scans.groupby(["site", "protocol"]):
-        for parameter in settings[peers.index[0]]:
-            values = _shown([settings[name][parameter] for name in peers.index])
+    for _, peers in scans.reset_index(drop=True).groupby(["site", "protocol"]):
+        places, site, protocol = peers.index.tolist(), *peers[["site", "protocol"]].iloc[0]
+        for parameter, every in settings.items():
+            own = [every[place] for place in places]
+            if own.count(own[0]) == len(own):
+                continue
+            values = _shown(own)
             usual, count = Counter(values).most_common(1)[0]
             rows += [
-                (name, site, protocol, parameter, value, usual, count)
-                for name, value in zip(peers.index, values, strict=True)
+                (names[place], site, protocol, parameter, value, usual, count)
+                for place, value in zip(places, values, strict=True)
                 if value != usual
             ]
     columns = ["bids_name", "site", "protocol", "parameter", "value", "usual", "n_usual"]
     return pd.DataFrame(rows, columns=columns)
 
 
-def _geometry(row: Mapping[object, float]) -> dict[str, object]:
-    def along_axes(prefix: str, digits: int) -> str:
-        return " × ".join(f"{round(row[prefix + axis], digits):g}" for axis in "xyz")
+def _geometry(metrics: pd.DataFrame) -> dict[str, list[object]]:
+    def along_axes(prefix: str, digits: int) -> list[object]:
+        sizes = metrics[[prefix + axis for axis in "xyz"]].round(digits).to_numpy().tolist()
+        return [f"{x:g} × {y:g} × {z:g}" for x, y, z in sizes]
 
-    found: dict[str, object] = {
-        "Matrix": along_axes("size_", 0),
-        "Voxel size (mm)": along_axes("spacing_", 2),
-    }
-    if "size_t" in row:
-        found["Volumes"] = f"{row['size_t'] + row['dummy_trs']:.0f}"
+    found = {"Matrix": along_axes("size_", 0), "Voxel size (mm)": along_axes("spacing_", 2)}
+    if "size_t" in metrics:
+        found["Volumes"] = [f"{n:.0f}" for n in metrics["size_t"] + metrics["dummy_trs"]]
     return found
 
 

@@ -6,6 +6,8 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from evensite.methods.arrays import Doubles
+
 FEWEST_SCANS = 5
 FALSE_ALARM = 0.001  # per scan and metric, were the metric normally distributed
 _MAD_TO_SD = 1.4826
@@ -84,20 +86,20 @@ def find_outliers(
     rows = []
     names = [name for name in watched if name in metrics]
     for (site, _), peers in metrics[names].groupby([scans["site"], scans["protocol"]]):
-        for name in names:
-            values, rule = peers[name].dropna(), watched[name]
-            if len(values) < FEWEST_SCANS:
+        labels = peers.index.to_numpy(object)
+        for name, column in zip(names, peers.to_numpy(float).T, strict=True):
+            known, rule = ~np.isnan(column), watched[name]
+            if len(values := column[known]) < FEWEST_SCANS:
                 continue
-            z, limit = robust_z(values.to_numpy(float), rule.least_spread), z_limit(len(values))
-            median = float(values.median())
-            for index in np.flatnonzero(np.abs(z) > limit).tolist():
-                if reason := (rule.high if z[index] > 0 else rule.low):
-                    scan, value = values.index[index], values.iloc[index]
-                    rows.append((scan, site, name, value, median, z[index], reason))
+            z, median = robust_z(values, rule.least_spread), np.median(values)
+            far = np.abs(z) > z_limit(len(values))
+            for scan, value, score in zip(labels[known][far], values[far], z[far], strict=True):
+                if reason := (rule.high if score > 0 else rule.low):
+                    rows.append((scan, site, name, value, median, score, reason))
     return pd.DataFrame(sorted(rows, key=lambda row: (-abs(row[5]), row[0])), columns=COLUMNS)
 
 
-def robust_z(values: np.ndarray, least_spread: float | None) -> np.ndarray:
+def robust_z(values: Doubles, least_spread: float | None) -> Doubles:
     """Distances from the median in MADs, scaled to SDs. See `Watched` for `least_spread`."""
     if least_spread is None:
         values, least_spread = np.log(np.maximum(values, 1e-12)), 0.02

@@ -1,12 +1,11 @@
 """The group quality report. The browser draws its plots, so thousands of scans stay light."""
 
+import base64
 import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from urllib.parse import quote
 
-import numpy as np
 import pandas as pd
 
 from evensite.analysis.group_quality import QualitySummary
@@ -21,7 +20,7 @@ _TITLES = {"T1w": "T1-weighted scans", "T2w": "T2-weighted scans", "bold": "BOLD
 
 @dataclass(frozen=True)
 class Section:
-    """One kind of scan. `links` lead to each scan's page; `absent` scans have no metrics.
+    """One kind of scan. `links` are the URLs of the scans' pages; `absent` scans have no metrics.
 
     `undefined` counts the scans with n/a values by site and reason.
     """
@@ -54,9 +53,11 @@ def _words(section: Section, unknown: str) -> dict[str, object]:
     leading = [name for name in WATCHED[summary.suffix] if name in varying]
     q = dict(zip(tests["metric"], tests["q"], strict=True)) if len(tests) else {}
     sizes = scans.groupby(["site", "protocol"]).size()
-    flagged: dict[str, list[dict[object, object]]] = {}
-    for row in summary.outliers.to_dict("records"):
-        flagged.setdefault(row["bids_name"], []).append(dict(row.items()))
+    flagged: dict[str, list[dict[str, object]]] = {}
+    columns = summary.outliers.columns.tolist()
+    for values in summary.outliers.to_numpy(object).tolist():
+        row = dict(zip(columns, values, strict=True))
+        flagged.setdefault(row["bids_name"], []).append(row)
 
     def cards(names: Sequence[str]) -> list[tuple[str, str, str, bool]]:
         return [
@@ -69,7 +70,7 @@ def _words(section: Section, unknown: str) -> dict[str, object]:
         "title": _TITLES[summary.suffix],
         "n_scans": len(scans),
         "n_sites": scans["site"][scans["site"] != ""].nunique(),
-        "links": dict(zip(scans.index, map(quote, section.links), strict=True)),
+        "links": dict(zip(scans.index.tolist(), section.links, strict=True)),
         "flagged": flagged,
         "n_unjudged": int(sizes[sizes < FEWEST_SCANS].sum()),
         "leading": cards(leading),
@@ -113,7 +114,7 @@ def _departures(acquisition: pd.DataFrame) -> list[tuple[object, list[str]]]:
     """The scans that share each departure from a protocol."""
     keys = ["site", "protocol", "parameter", "usual", "n_usual", "value"]
     grouped: dict[object, list[str]] = {}
-    for *key, name in acquisition[[*keys, "bids_name"]].itertuples(index=False, name=None):
+    for *key, name in acquisition[[*keys, "bids_name"]].to_numpy(object).tolist():
         grouped.setdefault(tuple(key), []).append(name)
     return list(grouped.items())
 
@@ -122,24 +123,21 @@ def _plots(section: Section, colours: dict[str, str], unknown: str) -> dict[str,
     """What the page's script draws from."""
     summary = section.summary
     site_index, sites = pd.factorize(summary.scans["site"], sort=True)
-    position = {name: index for index, name in enumerate(summary.scans.index)}
+    position = {name: index for index, name in enumerate(summary.scans.index.tolist())}
     flagged = summary.outliers.groupby("metric")["bids_name"]
     return {
         "names": list(position),
-        "links": [quote(link) for link in section.links],
+        "links": section.links,
         "site": site_index.tolist(),
         "sites": [site or unknown for site in sites],
         "colours": [colours[site] for site in sites],
-        "values": {name: _short(values, 5) for name, values in summary.metrics.items()},
+        "values": {name: _packed(values) for name, values in summary.metrics.items()},
         "flagged": {name: [position[scan] for scan in scans] for name, scans in flagged},
         "clustered": list(summary.correlations.columns),
-        "r": [_short(values, 2) for _, values in summary.correlations.items()],
+        "r": [_packed(values.round(2)) for _, values in summary.correlations.items()],
     }
 
 
-def _short(values: "pd.Series[float]", digits: int) -> list[float | None]:
-    """Rounded to `digits` significant digits, to keep the page small."""
-    exact = values.to_numpy()
-    scale = 10 ** (digits - np.ceil(np.log10(np.abs(exact).clip(1e-15))))
-    rounded = np.rint(exact * scale) / scale
-    return [value if math.isfinite(value) else None for value in rounded.tolist()]
+def _packed(values: "pd.Series[float]") -> str:
+    """Little-endian singles in Base64, which are smaller than text and far quicker to write."""
+    return base64.b64encode(values.to_numpy("<f4").tobytes()).decode()

@@ -1,9 +1,11 @@
 """The group level of quality control: MRIQC's group tables, and the group quality report."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import quote
 
+import numpy as np
 import pandas as pd
 
 from evensite.analysis.group_quality import PARAMETERS, QualitySummary, summarise_quality
@@ -31,32 +33,42 @@ def run_group_quality(
     out_dir = context.out_dir
     known = visits.dropna(subset="site") if "site" in visits else visits.iloc[:0].assign(site="")
     sites = known.set_index(["participant_id", "session"])["site"].to_dict()
-    sections = []
-    for suffix in files.SUFFIXES:
-        scans = [scan for participant in participants for scan in participant.select(suffix)]
-        present = [scan for scan in scans if quality_path(out_dir, scan).exists()]
-        if present:
-            absent = sorted(scan.name for scan in set(scans) - set(present) if is_magnitude(scan))
-            sections.append(_section(out_dir, present, absent, sites))
+    by_suffix = defaultdict(list)
+    for scan in sorted((s for p in participants for s in p.scans), key=lambda scan: scan.name):
+        by_suffix[scan.suffix].append(scan)
+    found = (_section(out_dir, by_suffix[suffix], sites) for suffix in files.SUFFIXES)
+    sections = [section for section in found if section]
     return _write(out_dir, sections) if sections else []
 
 
-def _section(
-    out_dir: Path, scans: Sequence[Scan], absent: list[str], sites: Mapping[object, str]
-) -> Section:
-    by_name = {scan.name: scan for scan in sorted(scans, key=lambda scan: scan.name)}
-    records = [load_quality(quality_path(out_dir, scan)) for scan in by_name.values()]
+def _section(out_dir: Path, scans: Sequence[Scan], sites: Mapping[object, str]) -> Section | None:
+    by_name, records, absent = {}, [], []
+    for scan in scans:
+        if (path := quality_path(out_dir, scan)).exists():
+            by_name[scan.name] = scan
+            records.append(load_quality(path))
+        elif is_magnitude(scan):
+            absent.append(scan.name)
+    if not records:
+        return None
     index = pd.Index(list(by_name), name="bids_name")
-    metrics = pd.DataFrame([record.metrics.values for record in records], index, dtype=float)
     rows = [
         (scan.participant, sites.get((scan.participant, scan.session or ""), ""), _protocol(scan))
         for scan in by_name.values()
     ]
     table = pd.DataFrame(rows, index, ["participant_id", "site", "protocol"])
     parameters = _parameters(by_name)
-    summary = summarise_quality(scans[0].suffix, metrics.sort_index(axis=1), table, parameters)
-    links = [f"../{page_path(out_dir, name).name}" for name in index]
+    summary = summarise_quality(scans[0].suffix, _metrics(records, index), table, parameters)
+    links = [f"../{quote(page_path(out_dir, name).name)}" for name in by_name]
     return Section(summary, links, _undefined(records, table["site"].tolist()), absent)
+
+
+def _metrics(records: Sequence[QualityRecord], index: "pd.Index[str]") -> pd.DataFrame:
+    """Scans x metrics, in the order of their names."""
+    given = [record.metrics.values for record in records]
+    names = sorted(set[str]().union(*given))
+    values = np.array([[*map(own.get, names)] for own in given], dtype=float)
+    return pd.DataFrame(values, index, names)
 
 
 def _protocol(scan: Scan) -> str:

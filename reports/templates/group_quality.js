@@ -1,5 +1,13 @@
 "use strict";
 const PLOTS = JSON.parse(document.getElementById("plots").textContent);
+function unpack(text) {
+  const bytes = Uint8Array.from(atob(text), (letter) => letter.charCodeAt(0));
+  return Array.from(new Float32Array(bytes.buffer), (value) => (Number.isFinite(value) ? value : null));
+}
+for (const data of Object.values(PLOTS)) {
+  for (const metric in data.values) data.values[metric] = unpack(data.values[metric]);
+  data.r = data.r.map(unpack);
+}
 const INK = "#1c2530", SOFT = "#566372", LINE = "#dbe1e8", FLAG = "#c4161c";
 const tip = document.getElementById("tip");
 // The plots that are on screen. The others hold no pixels, which keeps a large study light.
@@ -128,7 +136,7 @@ function drawMatrix(plot, data) {
 
   function find(px, py) {
     const i = Math.floor(py / size), j = Math.floor((px - LABELS) / size), r = data.r[i]?.[j];
-    return r === undefined ? null : { text: `${names[i]} and ${names[j]}\nr = ${r ?? "n/a"}` };
+    return r === undefined ? null : { text: `${names[i]} and ${names[j]}\nr = ${r?.toFixed(2) ?? "n/a"}` };
   }
   return { find };
 }
