@@ -17,7 +17,12 @@ if "numba" not in sys.modules and __cpu_features__.get("X86_V3"):
     os.environ.setdefault("NUMBA_CPU_FEATURES", "")
 
 import numba
-from numba.core import caching
+from llvmlite import ir  # type: ignore[import-untyped]
+from numba.core import caching, types
+from numba.core.extending import intrinsic
+
+# The rest is offered here because Numba must not be imported before its target is chosen.
+__all__ = ["intrinsic", "ir", "kernel", "types"]
 
 Function = TypeVar("Function", bound=Callable[..., object])
 

@@ -39,6 +39,16 @@ def test_splines_equal_scipys():
     np.testing.assert_allclose(ours, expected, atol=0.01)
 
 
+@given(st.tuples(*[st.integers(1, 12)] * 3), st.tuples(*[st.sampled_from([0.0, 0.01])] * 3))
+def test_splines_pass_through_every_voxel_and_hold_beyond_the_edge(shape, blur):
+    volume = np.random.default_rng(0).normal(size=shape).astype(np.float32)
+    spline = splines.coefficients(volume, blur)
+    voxels = np.argwhere(np.ones(shape)).astype(np.float32, order="C")
+    np.testing.assert_allclose(splines.sample(spline, np.eye(4), voxels), volume.ravel(), atol=1e-4)
+    corners = splines.sample(spline, np.eye(4), np.float32([[-1e6] * 3, [1e6] * 3]))
+    np.testing.assert_allclose(corners, volume.flat[[0, -1]], atol=1e-4)
+
+
 def test_a_shift_to_the_right_is_a_positive_trans_x(brain):
     (found,) = motion.estimate_motion([np.roll(brain.data, 1, axis=0)], brain.data, brain.grid)
     np.testing.assert_allclose(found * DEGREES, [brain.spacing[0], 0, 0, 0, 0, 0], atol=0.01)
