@@ -1,4 +1,5 @@
 import os
+import re
 import socket
 import sys
 from pathlib import Path
@@ -60,10 +61,11 @@ def series_dataset(tmp_path):
     return root
 
 
-def add_series(root, number):
+def add_series(root, number, atlas="Toy"):
     import numpy as np
 
-    stem = root / f"sub-{number:02}/func/sub-{number:02}_task-rest_atlas-Toy_stat-mean_timeseries"
+    label = f"sub-{number:02}"
+    stem = root / label / "func" / f"{label}_task-rest_atlas-{atlas}_stat-mean_timeseries"
     stem.parent.mkdir(parents=True, exist_ok=True)
     values = np.random.default_rng(number).normal(size=(150, 8)) + np.arange(150)[:, None] % 3
     header = "\t".join(f"region{index}" for index in range(8))
@@ -85,3 +87,18 @@ def contents():
         return {path.relative_to(folder).as_posix(): path.read_bytes() for path in paths}
 
     return read
+
+
+@pytest.fixture(scope="session")
+def shown():
+    """A function that gives the commands in a page's code blocks, in order, a line each."""
+    start = (
+        r"(?:\$ |(?=(?:[A-Z_]+=|\.ci/|(?:evensite\S*|pip|make|mkdir|docker|apptainer|python) )))"
+    )
+
+    def commands(page):
+        blocks = re.findall(r"```(\w*)\n(.*?)```", page.read_text(), re.DOTALL)
+        text = "".join(block for language, block in blocks if language != "python")
+        return re.findall(rf"(?m)^{start}(.+?)(?: +#.*)?$", text.replace("\\\n", " "))
+
+    return commands
