@@ -13,7 +13,8 @@ from scipy import ndimage
 
 from evensite.methods.arrays import Doubles, Mask, Singles
 from evensite.methods.compiled import kernel
-from evensite.methods.imaging.resampling import downsample, trilinear
+from evensite.methods.imaging.resampling import downsample
+from evensite.methods.imaging.trilinear import trilinear
 from evensite.methods.imaging.volume import Volume
 
 #: A step's 12 parameters are a 3 x 4 matrix. This takes them to the part that distorts shape:
@@ -92,9 +93,8 @@ def make_pattern(channels: Sequence[Volume], region: Volume, millimetres: float)
 
 def sample(pattern: Pattern, image: Volume, transform: Doubles) -> Singles:
     """The image at the pattern's points, with NaN beyond its field of view."""
-    values = np.empty(len(pattern.points), np.float32)
-    _sample(image.data, np.linalg.inv(image.affine) @ transform, pattern.points, values)
-    return values
+    data = np.ascontiguousarray(image.data, np.float32)[..., None]
+    return _sample(data, np.linalg.inv(image.affine) @ transform, pattern.points)
 
 
 def best_mix(channels: Singles, values: Singles) -> tuple[Singles, float]:
@@ -165,15 +165,19 @@ def _solve(design: Singles, transform: Doubles, stiffness: float | None) -> Doub
 
 
 @kernel
-def _sample(data: Singles, matrix: Doubles, points: Singles, values: Singles) -> None:
-    nx, ny, nz = data.shape
-    for n in range(len(points)):
-        a, b, c = points[n, 0], points[n, 1], points[n, 2]
-        x = matrix[0, 0] * a + matrix[0, 1] * b + matrix[0, 2] * c + matrix[0, 3]
-        y = matrix[1, 0] * a + matrix[1, 1] * b + matrix[1, 2] * c + matrix[1, 3]
-        z = matrix[2, 0] * a + matrix[2, 1] * b + matrix[2, 2] * c + matrix[2, 3]
-        inside = 0 <= x + 0.5 < nx and 0 <= y + 0.5 < ny and 0 <= z + 0.5 < nz
-        values[n] = trilinear(data, x, y, z) if inside else np.nan
+def _sample(data: Singles, matrix: Doubles, points: Singles) -> Singles:
+    count = len(points)
+    voxels, seen = np.empty((3, count), np.float32), np.ones(count, np.bool_)
+    for axis in range(3):
+        a, b, c, d = matrix[axis]
+        for n in range(count):
+            position = a * points[n, 0] + b * points[n, 1] + c * points[n, 2] + d
+            inside = 0 <= position + 0.5 < data.shape[axis]
+            seen[n] &= inside
+            voxels[axis, n] = position if inside else 0
+    values = np.empty((1, count), np.float32)
+    trilinear(data, voxels, np.empty((4, count), np.int32), values)
+    return np.where(seen, values[0], np.float32(np.nan))
 
 
 @kernel(fastmath=True)

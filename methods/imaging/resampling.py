@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from evensite.methods.compiled import kernel
+from evensite.methods.imaging.trilinear import row_points, trilinear
 from evensite.methods.imaging.volume import Grid, Volume
 
 
@@ -75,23 +76,6 @@ def resample(
     return Volume(result, grid.affine)
 
 
-@kernel(fastmath=True, inline="always")
-def trilinear(data: NDArray[np.float32], x: float, y: float, z: float) -> float:
-    """The value at voxel coordinates (x, y, z); beyond the edge, the edge's. For other kernels."""
-    nx, ny, nz = data.shape
-    x, y, z = min(max(x, 0.0), nx - 1.0), min(max(y, 0.0), ny - 1.0), min(max(z, 0.0), nz - 1.0)
-    i, j, k = np.uint64(x), np.uint64(y), np.uint64(z)
-    u, v, w = x - i, y - j, z - k
-    i1 = np.uint64(min(x + 1, nx - 1.0))
-    j1 = np.uint64(min(y + 1, ny - 1.0))
-    k1 = np.uint64(min(z + 1, nz - 1.0))
-    a = data[i, j, k] * (1 - w) + data[i, j, k1] * w
-    b = data[i, j1, k] * (1 - w) + data[i, j1, k1] * w
-    c = data[i1, j, k] * (1 - w) + data[i1, j, k1] * w
-    d = data[i1, j1, k] * (1 - w) + data[i1, j1, k1] * w
-    return float((a * (1 - v) + b * v) * (1 - u) + (c * (1 - v) + d * v) * u)
-
-
 @kernel(inline="always")
 def _nearest(position: float, length: int) -> int:
     return int(min(max(position + 0.5, 0.0), length - 1.0))
@@ -107,16 +91,21 @@ def _resample(
     result: NDArray[np.float32],
 ) -> None:
     nx, ny, nz = data.shape
+    channel, length = data.reshape(nx, ny, nz, 1), result.shape[2]
+    points, steps = np.empty((3, length), np.float32), np.empty((4, length), np.int32)
     for i in range(result.shape[0]):
         for j in range(result.shape[1]):
+            if not nearest:
+                row_points(matrix, i, j, points)
+                trilinear(channel, points, steps, result[i, j : j + 1])
+                if not bounded:
+                    continue
             x0 = matrix[0, 0] * i + matrix[0, 1] * j + matrix[0, 3]
             y0 = matrix[1, 0] * i + matrix[1, 1] * j + matrix[1, 3]
             z0 = matrix[2, 0] * i + matrix[2, 1] * j + matrix[2, 3]
-            for k in range(result.shape[2]):
+            for k in range(length):
                 x, y, z = x0 + matrix[0, 2] * k, y0 + matrix[1, 2] * k, z0 + matrix[2, 2] * k
                 if bounded and not (0 <= x + 0.5 < nx and 0 <= y + 0.5 < ny and 0 <= z + 0.5 < nz):
                     result[i, j, k] = outside
                 elif nearest:
                     result[i, j, k] = data[_nearest(x, nx), _nearest(y, ny), _nearest(z, nz)]
-                else:
-                    result[i, j, k] = trilinear(data, x, y, z)
