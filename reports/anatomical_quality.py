@@ -114,8 +114,8 @@ def _outlined(
 def _air_pictures(
     image: Volume, quality: AnatomicalQuality, shown: Mask, window: Window
 ) -> dict[str, list[Picture]]:
-    air = image.with_data((quality.air.data & shown).astype(np.float32))
-    artifacts = image.with_data((quality.artifacts.data & shown).astype(np.float32))
+    air = image.with_data(quality.air.data & shown)
+    artifacts = image.with_data(quality.artifacts.data & shown)
     pixel = float((image.spacing * image.grid.shape).max()) / 240
     views = [
         slice_view(image, "axial", 12, pixel=pixel),

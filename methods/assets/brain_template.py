@@ -4,7 +4,7 @@ from functools import cache
 
 import numpy as np
 
-from evensite.methods.arrays import Doubles
+from evensite.methods.arrays import Doubles, Singles
 from evensite.methods.assets.templates import MNI_TO_HEAD, head_template, icbm_template
 from evensite.methods.imaging.morphology import cropped, dilated
 from evensite.methods.imaging.resampling import downsample, resample
@@ -55,13 +55,18 @@ def brain_fraction(millimetres: float) -> Volume:
 
 
 @cache
+def _t1(millimetres: float) -> Singles:
+    return on_mni_grid(icbm_template("t1"), millimetres).data
+
+
+@cache
 def registration_target(contrast: str, stripped: bool, millimetres: float) -> Volume:
     """The brain in a contrast ('T1w' or 'T2w'), set inside the average head unless `stripped`.
 
     Registered to a bare brain, a whole head's cortex is drawn inwards and its mask ends too small.
     """
     brain = brain_fraction(millimetres)
-    t1 = on_mni_grid(icbm_template("t1"), millimetres).data
+    t1 = _t1(millimetres)
     inner = t1 if contrast == "T1w" else tissue_priors(millimetres).data @ _T2_SIGNAL
     if stripped:
         return brain.with_data(inner)

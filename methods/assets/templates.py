@@ -1,6 +1,6 @@
 """The packaged templates: pydeface's average head and face mask, and nilearn's ICBM152 2009a brain.
 
-Each is read once per process, and its array is read-only. The head is not in MNI space.
+Each is read once per process, and kept in its smallest type. The head is not in MNI space.
 """
 
 from functools import cache
@@ -34,35 +34,32 @@ def package_file(package: str, relative: str) -> Path:
     return Path(spec.origin).parent / relative
 
 
-def _read(package: str, relative: str) -> Volume:
-    content = igzip.decompress(package_file(package, relative).read_bytes())
-    header = nib.Nifti1Header(content[:348])
-    shape = header.get_data_shape()
-    data = np.ndarray(shape, header.get_data_dtype(), content, header.get_data_offset(), order="F")
+@cache
+def _read(package: str, relative: str, as_mask: bool = False) -> Volume:
+    """Plane by plane, as a mask is stored in eight times the bytes that it needs."""
+    with igzip.open(package_file(package, relative), "rb") as stream:
+        header = nib.Nifti1Header(stream.read(nib.Nifti1Header.sizeof_hdr))
+        stream.seek(header.get_data_offset())
+        stored = header.get_data_dtype()
+        data = np.empty(header.get_data_shape(), bool if as_mask else stored, "F")
+        for plane in data.T:
+            content = stream.read(plane.size * stored.itemsize)
+            plane[:] = np.frombuffer(content, stored).reshape(plane.shape)
+    data.flags.writeable = False
     return Volume(data, header.get_best_affine())
 
 
-def _frozen(volume: Volume) -> Volume:
-    volume.data.flags.writeable = False
-    return volume
-
-
-@cache
 def head_template() -> Volume:
-    """pydeface's average T1-weighted head, at 1 mm, float32."""
-    head = _read("pydeface", "data/mean_reg2mean.nii.gz")
-    return _frozen(head.with_data(head.data.astype(np.float32)))
+    """pydeface's average T1-weighted head, at 1 mm."""
+    return _read("pydeface", "data/mean_reg2mean.nii.gz")
 
 
-@cache
 def face_mask_template() -> Volume:
     """pydeface's mask on the grid of the head, as booleans: True is kept, False is the face."""
-    mask = _read("pydeface", "data/facemask.nii.gz")
-    return _frozen(mask.with_data(mask.data > 0.5))
+    return _read("pydeface", "data/facemask.nii.gz", as_mask=True)
 
 
-@cache
 def icbm_template(kind: Literal["t1", "gm", "wm"] = "t1") -> Volume:
     """The ICBM152 brain (0 outside it) or a tissue probability, from 0 to 1, at 1 mm, float32."""
     image = _read("nilearn", f"datasets/data/mni_icbm152_{kind}_tal_nlin_sym_09a_converted.nii.gz")
-    return _frozen(image.with_data(image.data / np.float32(image.data.max())))
+    return image.with_data(image.data / np.float32(image.data.max()))

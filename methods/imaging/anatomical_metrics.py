@@ -64,7 +64,9 @@ def outer_metrics(
     values = {
         "cnr": formulas.cnr(tissues["wm"], tissues["gm"], air.stdv if air.n else 0.0),
         "efc": formulas.efc(image[regions.whole & ~regions.blank]),
-        "wm2max": formulas.wm2max(image[regions.whole], tissues["wm"]),
+        "wm2max": formulas.wm2max(
+            image if regions.whole.all() else image[regions.whole], tissues["wm"]
+        ),
         "qi_1": formulas.ratio(float(spoiled), spoiled + air.n),
         "qi_2": qi_2,
         **air.named("bg"),

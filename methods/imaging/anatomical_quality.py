@@ -25,7 +25,7 @@ from evensite.methods.imaging.blanks import (
     earlier_removal,
     from_zero,
 )
-from evensite.methods.imaging.morphology import dilated, pasted
+from evensite.methods.imaging.morphology import bounding_box, dilated, pasted
 from evensite.methods.imaging.noise_fit import NoiseFit, fit_noise
 from evensite.methods.imaging.quality_formulas import Metrics, percentile
 from evensite.methods.imaging.resampling import downsample
@@ -98,10 +98,14 @@ def measure_anatomy(
     head = interpolated(head_mask(coarse, fit.brain, pose), image.grid) > 0.5
     blank = blank_voxels(raw)
 
-    usual = _surroundings(raw, head, blank, np.ones_like(blank), hat_region(image.grid, pose))
+    everywhere = np.broadcast_to(True, raw.shape)
+    usual = _surroundings(raw, head, blank, everywhere, hat_region(image.grid, pose))
     measured = _standard_metrics(image, fit, brain, usual)
     region = noface_region(image.grid, pose)
-    measured |= _noface_metrics(raw, brain, _surroundings(raw, head, blank, region, region))
+    box = bounding_box(region, 2) if region.any() else ...
+    measured |= _noface_metrics(
+        raw[box], brain, _surroundings(raw[box], head[box], blank[box], region[box], region[box])
+    )
     lost = brain_lost(coarse, fit.transform, removal) if removal else 0.0
     measured |= Metrics({"brain_lost_ml": round(lost, 1)})
 
@@ -179,13 +183,15 @@ def _standard_metrics(
 
     values = levels(brain.raw) / brain.bias
     scale = formulas.ratio(WHITE_MATTER, percentile(values[brain.deep_wm], 50))
-    corrected = levels(image.data)
-    corrected /= interpolated(fit.bias.with_data(fit.bias.data / scale), image.grid)
     posteriors = soft_posteriors(values, brain.priors)
     tissues = tissue_summaries(values * scale, posteriors)
+    inner = brain_metrics(tissues, posteriors, brain.priors, brain.bias)
+    del values, posteriors  # before the largest arrays are made
     widths = formulas.fwhm(pasted(image, brain.mask.grid).data, brain.mask.data)
+    corrected = levels(image.data)
+    corrected /= interpolated(fit.bias.with_data(fit.bias.data / scale), image.grid)
     return (
-        brain_metrics(tissues, posteriors, brain.priors, brain.bias)
+        inner
         | _outer(corrected, around, tissues, 1.0)
         | Metrics.explained(widths, "Neighbouring voxels are not correlated.")
         | Metrics(formulas.geometry(image.grid.shape, image.spacing))

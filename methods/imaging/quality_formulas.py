@@ -83,16 +83,22 @@ def summary(values: Values, weights: Values | None = None, step: float = 1.0) ->
 
 def percentile(values: Values, percent: float) -> float:
     """`numpy.percentile` by sorting, which is far faster where many values are equal, as in air."""
+    return _percentile_in_place(values.flatten(), percent)
+
+
+def _percentile_in_place(values: Values, percent: float) -> float:
     if values.size == 0:
         return math.nan
+    values = values.ravel()
+    values.sort()
     below, fraction = divmod((values.size - 1) * percent / 100, 1)
-    low, *high = np.sort(values, axis=None)[int(below) : int(below) + 2].tolist()
+    low, *high = values[int(below) : int(below) + 2].tolist()
     return float(low + fraction * (high[0] - low) if fraction else low)
 
 
 def mad(values: Values, centre: float) -> float:
     """The median absolute deviation from `centre`, scaled to equal the SD of normal values."""
-    return _MAD_TO_SD * percentile(np.abs(values - centre), 50)
+    return _MAD_TO_SD * _percentile_in_place(np.abs(values - centre), 50)
 
 
 def _kurtosis(values: Values) -> float:
@@ -147,7 +153,8 @@ def efc(values: Values) -> float:
 
 def fber(foreground: Values, background: Values) -> float:
     """Foreground to background energy (Shehzad 2015): a ratio of median squares."""
-    return ratio(percentile(np.square(foreground), 50), percentile(np.square(background), 50))
+    signal, noise = (_percentile_in_place(np.square(part), 50) for part in (foreground, background))
+    return ratio(signal, noise)
 
 
 def wm2max(values: Values, wm: Summary) -> float:
