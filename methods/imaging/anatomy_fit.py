@@ -95,9 +95,7 @@ def _bias_field(coarse: Volume, expected: Volume) -> Volume:
     values = coarse.data[every] * inside / np.median(coarse.data[every][inside]) * 100
     arguments = "image.nii -n4 -shrink 1 -weight brain.nii -field field.nii corrected.nii"
     files = niimath(arguments.split(), image=Volume(values, affine), brain=Volume(inside, affine))
-    field = files["field.nii"]
-    assert isinstance(field, Volume)
-    return Volume(field.data, affine)
+    return Volume(files["field.nii"].data, affine)
 
 
 def _outline(expected: Volume, relative: Singles, contrast: str) -> Volume:

@@ -15,20 +15,17 @@ from evensite.methods.imaging.volume import Volume
 
 
 def niimath(
-    arguments: Sequence[str], *, seconds: float = 900, **inputs: Volume | str
-) -> dict[str, Volume | str]:
-    """Run niimath in a private folder, and return every file that it wrote there by name.
+    arguments: Sequence[str], *, seconds: float = 900, **inputs: Volume
+) -> dict[str, Volume]:
+    """Run niimath in a private folder, and return every image that it wrote there by name.
 
-    A Volume given as `name` is there as `name.nii`, and a text as `name`. Images come back as
-    Volumes, and other files as text.
-
-        niimath(["bold.nii", "-moco", "-estimate", "motion.1D"], bold=series)["motion.1D"]
+    An image given as `name` is there as `name.nii`.
     """
     # The images may show a face: the folder is its owner's alone, and goes when the call ends.
     with tempfile.TemporaryDirectory(prefix="evensite-") as name:
         folder = Path(name)
-        for key, value in inputs.items():
-            _write(value, folder / key)
+        for key, volume in inputs.items():
+            _write(volume, folder / f"{key}.nii")
         given = set(folder.iterdir())
         try:
             result = subprocess.run(
@@ -48,17 +45,12 @@ def niimath(
         return {path.name: _read(path) for path in sorted(set(folder.iterdir()) - given)}
 
 
-def _write(value: Volume | str, path: Path) -> None:
-    if isinstance(value, str):
-        path.write_text(value)
-        return
-    image = nib.Nifti1Image(np.asarray(value.data, dtype=np.float32), value.affine)
+def _write(volume: Volume, path: Path) -> None:
+    image = nib.Nifti1Image(np.asarray(volume.data, dtype=np.float32), volume.affine)
     image.header.set_xyzt_units("mm", "sec")
-    image.to_filename(path.with_suffix(".nii"))
+    image.to_filename(path)
 
 
-def _read(path: Path) -> Volume | str:
-    if not path.name.endswith((".nii", ".nii.gz")):
-        return path.read_text()
+def _read(path: Path) -> Volume:
     image = nib.Nifti1Image.from_filename(path, mmap=False)
     return Volume(image.get_fdata(dtype=np.float32), np.asarray(image.affine))
