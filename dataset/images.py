@@ -126,6 +126,7 @@ def placed(header: Nifti1Header, path: Path) -> Doubles:
 def _qform(header: Nifti1Header) -> Doubles:
     mended = header.copy()
     mended["pixdim"][0] = -1 if header["pixdim"][0] < 0 else 1  # the standard reads 0 as 1
+    mended["pixdim"][1:4] = abs(header["pixdim"][1:4])  # as nibabel mends them when it loads
     return np.asarray(mended.get_qform() if header["qform_code"] > 0 else mended.get_base_affine())
 
 

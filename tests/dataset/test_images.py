@@ -47,6 +47,16 @@ def test_the_sform_wins_unless_it_is_unset(tmp_path):
         np.testing.assert_allclose(load_image(tmp_path / "a.nii").affine, expected)
 
 
+@pytest.mark.parametrize("qform_code", [0, 1])
+@pytest.mark.parametrize("pixdim", [(0, 1.5, 3, 2), (-1, -1.5, 3, 2), (1, 1.5, -3, -2)])
+def test_a_header_without_an_sform_is_placed_as_nibabel_places_it(tmp_path, qform_code, pixdim):
+    whole = nib.Nifti1Image(DATA, AFFINE).to_bytes()
+    header = nib.Nifti1Header(whole[:348])
+    header["sform_code"], header["qform_code"], header["pixdim"][:4] = 0, qform_code, pixdim
+    (path := tmp_path / "a.nii").write_bytes(header.binaryblock + whole[348:])
+    np.testing.assert_allclose(load_image(path).affine, nib.load(path).affine, atol=1e-6)
+
+
 def test_damage_is_named(tmp_path):
     whole = nib.Nifti1Image(DATA, AFFINE).to_bytes()
     huge = nib.Nifti1Header()
