@@ -87,8 +87,8 @@ def _read_text(path: Path, most_lines: int, most_columns: int) -> tuple[str, lis
                 if len(rows) > most_lines:
                     break
     except UnicodeDecodeError as error:
-        with path.open(encoding="utf-8", errors="replace") as file:
-            line = next((n for n, text in enumerate(file, 1) if "\ufffd" in text), 1)
+        content = path.read_bytes()
+        line = content.count(b"\n", 0, content.find(error.object) + error.start) + 1
         raise DataError(f"{path}, line {line}, is not UTF-8 text; save it as UTF-8.") from error
     return delimiter, rows, empty
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from functools import partial
-from itertools import accumulate
+from itertools import accumulate, chain
 from pathlib import Path
 
 import numpy as np
@@ -120,11 +120,13 @@ def _check_size(path: Path) -> None:
     """Refuse a table that is too large, without holding it."""
     if path.stat().st_size > MAX_BYTES:
         raise DataError(f"{path} is over the limit of {MAX_BYTES >> 20} MB for time series.")
-    with path.open(encoding="utf-8", errors="replace") as file:
-        too_wide = file.readline(2**20).count("\t") > MAX_REGIONS
-        blocks = iter(partial(file.read, 2**18), "")
-        lines = accumulate(block.count("\n") for block in blocks)
-        if too_wide or any(count > MAX_VOLUMES for count in lines):
+    with path.open("rb") as file:
+        head = file.read(2**18)
+        newline = b"\n" if b"\n" in head else b"\r"
+        blocks = chain([head], iter(partial(file.read, 2**18), b""))
+        lines = accumulate(block.count(newline) for block in blocks)
+        too_wide = head.partition(newline)[0].count(b"\t") > MAX_REGIONS
+        if too_wide or any(count > MAX_VOLUMES + 1 for count in lines):
             raise DataError(
                 f"{path} is over the limit of {MAX_REGIONS:,} regions or {MAX_VOLUMES:,} volumes."
             )
