@@ -16,9 +16,8 @@ from evensite.dataset.connectomes import (
     series_path,
 )
 from evensite.dataset.timeseries import companion_files, read_timeseries, superseded_by
-from evensite.methods.connectome.censoring import require_duration
 from evensite.methods.connectome.measures import MEASURES
-from evensite.methods.connectome.signals import RegionSeries
+from evensite.methods.connectome.signals import RegionSeries, require_duration
 from evensite.methods.errors import DataError, ExcludedError
 from evensite.workflows.jobs import Context, Job, Outcome
 

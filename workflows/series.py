@@ -21,7 +21,7 @@ from evensite.methods.assets.atlases import TO_TEMPLATE
 from evensite.methods.connectome import censoring
 from evensite.methods.connectome.confounds import STRATEGIES, component_signals, regressors
 from evensite.methods.connectome.denoising import BAND_HZ, FEW_DEGREES_OF_FREEDOM, denoise
-from evensite.methods.connectome.signals import RegionSeries
+from evensite.methods.connectome.signals import RegionSeries, require_duration
 from evensite.methods.errors import DataError
 from evensite.methods.imaging import motion as head_motion
 from evensite.methods.imaging import region_signals
@@ -144,10 +144,10 @@ def from_preprocessed(out_dir: Path, scan: Scan, settings: ConnectivitySettings)
 def _screen(run: Run, motion: Doubles, dropped: int, settings: ConnectivitySettings) -> _Usable:
     """Apply the rules that need no image, before anything dear is done."""
     least = settings.matrices.min_seconds
-    censoring.require_duration(run.length - dropped, run.repetition_time, least)
+    require_duration(run.length - dropped, run.repetition_time, least)
     censoring.require_stillness(motion[dropped:], settings.series.max_displacement)
     censored = censoring.censored_volumes(motion[dropped:], settings.series.fd_threshold)
-    censoring.require_duration(int((~censored).sum()), run.repetition_time, least)
+    require_duration(int((~censored).sum()), run.repetition_time, least)
     return _Usable(run, dropped, motion[dropped:], censored)
 
 

@@ -14,17 +14,6 @@ def censored_volumes(motion: Doubles, fd_threshold: float | None) -> Mask:
     return framewise_displacement(motion) > fd_threshold
 
 
-def require_duration(volumes: int, repetition_time: float, least_seconds: float) -> None:
-    """Exclude a run whose usable `volumes` are too short a time for a connectome."""
-    seconds = max(volumes, 0) * repetition_time
-    if round(seconds, 3) < least_seconds:
-        raise ExcludedError(
-            f"Only {seconds:g} s are usable, under the least of {least_seconds:g} s (--min-time)."
-        )
-    if volumes < 2:
-        raise ExcludedError("Fewer than two volumes are usable.")
-
-
 def require_stillness(motion: Doubles, limit_mm: float) -> None:
     """Exclude a run in which the head strays too far from its place in the reference volume."""
     furthest = largest_displacement(motion).max()

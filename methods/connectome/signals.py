@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from evensite.methods.arrays import Doubles, Mask
-from evensite.methods.errors import DataError
+from evensite.methods.errors import DataError, ExcludedError
 
 MIN_VOLUMES = 3
 # A range this small beside the signal's own size is rounding error, not a signal.
@@ -32,6 +32,17 @@ class RegionSeries:
     @property
     def usable_seconds(self) -> float:
         return float(self.kept.sum() * self.repetition_time)
+
+
+def require_duration(volumes: int, repetition_time: float, least_seconds: float) -> None:
+    """Exclude a run whose usable `volumes` are too short a time for a connectome."""
+    seconds = max(volumes, 0) * repetition_time
+    if round(seconds, 3) < least_seconds:
+        raise ExcludedError(
+            f"Only {seconds:g} s are usable, under the least of {least_seconds:g} s (--min-time)."
+        )
+    if volumes < 2:
+        raise ExcludedError("Fewer than two volumes are usable.")
 
 
 def standardize(timeseries: ArrayLike, kept: ArrayLike | None) -> tuple[Doubles, Mask, Mask]:
