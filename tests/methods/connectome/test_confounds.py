@@ -5,8 +5,9 @@ from nibabel import Nifti1Image
 
 from evensite.bids_app.options import connectivity as options
 from evensite.methods.assets.templates import package_file
-from evensite.methods.connectome.censoring import censored_volumes, require_duration
+from evensite.methods.connectome.censoring import censored_volumes
 from evensite.methods.connectome.confounds import STRATEGIES, compcor, regressors
+from evensite.methods.connectome.signals import require_duration
 from evensite.methods.errors import DataError, ExcludedError
 from evensite.methods.imaging.motion import PARAMETERS
 
