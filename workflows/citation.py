@@ -17,6 +17,9 @@ def write_citation(out_dir: Path, records: Iterable[Record]) -> None:
         steps = read_json(known) if known.exists() else {}
         for record in records:
             if record.status == "done":
-                steps[record.kind] = {"dataset": record.dataset, **record.settings}
+                made = {"version": record.version, "dataset": record.dataset}
+                steps[record.kind] = made | dict(record.settings)
         write_json(dict(sorted(steps.items())), known)
-        write_text(methods_text(package_version(), steps), path)
+        # The first release stored no version here.
+        versions = {step.get("version", "0.1.0") for step in steps.values()} or {package_version()}
+        write_text(methods_text(" and ".join(sorted(versions)), steps), path)
