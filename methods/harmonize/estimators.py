@@ -9,9 +9,10 @@ from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 from numpy.typing import ArrayLike
 from sklearn.base import BaseEstimator, OneToOneFeatureMixin, TransformerMixin
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from evensite.methods.arrays import Floats
 from evensite.methods.harmonize.base import FEWEST_SCANS, SiteModel
@@ -22,6 +23,7 @@ from evensite.methods.harmonize.kinds import VARIANTS, kind_of
 from evensite.methods.harmonize.longitudinal import LongitudinalComBatModel
 from evensite.methods.harmonizer_names import METHOD_NAMES
 
+_FLOAT_TYPES = {np.dtype(np.float32), np.dtype(np.float64)}
 _REQUESTS = {"sites": True, "covariates": True, "participants": True}
 
 
@@ -39,14 +41,17 @@ class Harmonizer(OneToOneFeatureMixin, TransformerMixin, BaseEstimator, SiteMode
     def _values(self, X: ArrayLike, reset: bool) -> Floats:
         if not reset:
             check_is_fitted(self)
-        values: Floats = validate_data(
-            self,
-            X,
-            reset=reset,
+        # check_array looks at a frame column by column, which outlasts the fit of a connectome.
+        is_plain = isinstance(X, pd.DataFrame) and set(X.dtypes) <= _FLOAT_TYPES
+        values: Floats = check_array(
+            np.asarray(X) if is_plain else X,
+            estimator=self,
+            input_name="X",
             dtype=[np.float64, np.float32],
             ensure_all_finite="allow-nan",
             ensure_min_samples=FEWEST_SCANS if reset else 1,
         )
+        validate_data(self, X, reset=reset, skip_check_array=True)
         return values
 
     def __sklearn_tags__(self) -> Any:
