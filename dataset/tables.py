@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from evensite.dataset.cells import numeric_columns, readings, text_column
 from evensite.dataset.files import atomic
-from evensite.dataset.sheets import Sheet, read_sheet
+from evensite.dataset.sheets import Sheet
 from evensite.methods.arrays import Doubles
 from evensite.methods.errors import DataError, UsageError
 
@@ -48,18 +48,14 @@ def find_column(frame: pd.DataFrame, name: str, path: Path) -> str:
     return column
 
 
-def read_table(path: Path, labels: Collection[str] = ()) -> pd.DataFrame:
-    """A CSV, TSV or xlsx table: float64 where a column holds numbers, else text, NaN if missing.
-
-    Identifiers, and the columns in `labels` in any case, stay text even if they look like numbers.
-    """
-    return to_frame(read_sheet(path), labels)
-
-
 def to_frame(
     sheet: Sheet, labels: Collection[str] = (), only: Collection[str] | None = None
 ) -> pd.DataFrame:
-    """The sheet's values, as `read_table` gives them; with `only`, just the columns so headed."""
+    """The sheet's values: float64 where a column holds numbers, else text, NaN if missing.
+
+    Identifiers, and the columns in `labels` in any case, stay text even if they look like numbers.
+    With `only`, just the columns so headed are read.
+    """
     wanted = [i for i, name in enumerate(sheet.header) if only is None or name in only]
     numbers, _ = numeric_columns(sheet, _number_candidates(sheet, wanted, labels))
     block = np.array(list(numbers.values())).reshape(len(numbers), len(sheet.cells))

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from evensite.dataset import sheets
 from evensite.dataset.sheets import read_sheet
-from evensite.dataset.tables import find_column, read_table, write_sheet, write_table
+from evensite.dataset.tables import find_column, to_frame, write_sheet, write_table
 from evensite.methods.errors import DataError
 
 CLEAN = "id,site,age,volume\n007,A,23.5,1234.5\n008,B,31,15234.25\n009,A,n/a,998\n"
@@ -22,6 +22,10 @@ EXPECTED = pd.DataFrame(
     }
 )
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
+
+
+def read_table(path):
+    return to_frame(read_sheet(path))
 
 
 def saved(tmp_path, text, name="table.csv"):
