@@ -156,6 +156,8 @@ def tight_fields(image, labels):
         _, astray = folded(face, axis, start, stop)
         original = world_points(truth.with_data(truth.data == 1))
         for kind, extra in (("wrapped", wrapped.data), ("cropped", 0)):
+            if kind == "wrapped" and not astray.data.any():
+                continue
             try:
                 found = find_face(inside.with_data(np.hypot(inside.data, extra)), standard_recipe())
             except ExcludedError:

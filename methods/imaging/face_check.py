@@ -39,10 +39,10 @@ class Survey:
         to_mni = np.linalg.inv(self.mni_to_image) @ self.image.affine
         return np.asarray(to_mni[:3, :3] @ np.nonzero(mask) + to_mni[:3, 3:])
 
-    def millilitres(self, voxels: int) -> float:
-        """A volume as it would be in an average adult, so that one limit serves every age."""
+    def millilitres(self, mask: Mask) -> float:
+        """A mask's volume as it would be in an average adult, so that one limit serves any age."""
         size = scale_of(self.mni_to_image) / ADULT_SCALE
-        return float(voxels * (scale_of(self.image.affine) / size) ** 3 / 1000)
+        return float(np.count_nonzero(mask) * (scale_of(self.image.affine) / size) ** 3 / 1000)
 
 
 @dataclass(frozen=True)
@@ -110,20 +110,20 @@ def weigh(
     return Evidence(
         brain_overlap=float(2 * both / max(each, 1)),
         brain_astray=float(np.sum(astray) / max(astray.size, 1)),
-        brain_at_risk=head.millilitres(int(np.sum(region & head.brain))),
+        brain_at_risk=head.millilitres(region & head.brain),
         face_left=head.millilitres(
-            _count_face(head, (head.relative > TISSUE) & ~removed, landmarks, eyes)
+            _in_face(head, (head.relative > TISSUE) & ~removed, landmarks, eyes)
         ),
-        face_wrapped=head.millilitres(int(np.sum(wrapped & ~removed))),
+        face_wrapped=head.millilitres(wrapped & ~removed),
     )
 
 
-def _count_face(head: Survey, kept: Mask, landmarks: Survey, eyes: bool) -> int:
-    """Kept voxels in the face, which is placed from the outlined frontal lobes and not the fit."""
+def _in_face(head: Survey, kept: Mask, landmarks: Survey, eyes: bool) -> Mask:
+    """Which kept voxels are in the face, as placed by the outlined frontal lobes, not the fit."""
     if not landmarks.brain.any():
-        return 0
+        return np.zeros(0, bool)
     _, y, z = landmarks.points(landmarks.brain)
     pole = np.percentile(y, 99.9)
     floor = np.percentile(z[y > pole - 25], 2)
     _, y, z = head.points(kept & ~head.brain)
-    return int(np.sum((y > pole - 15) & (z < floor - (22 if eyes else 48))))
+    return np.asarray((y > pole - 15) & (z < floor - (22 if eyes else 48)))

@@ -27,10 +27,10 @@ def trilinear(data: Singles, points: Singles, steps: NDArray[np.int32], out: Sin
     flat = data.reshape(-1)
     # In a loop of their own, many points' cells are found at once.
     for n in range(points.shape[1]):
-        i, steps[1, n], points[0, n] = _cell(points[0, n], nx, ny * nz * channels)
-        j, steps[2, n], points[1, n] = _cell(points[1, n], ny, nz * channels)
-        k, steps[3, n], points[2, n] = _cell(points[2, n], nz, channels)
-        steps[0, n] = i + j + k
+        x, steps[1, n], points[0, n] = _cell(points[0, n], nx, ny * nz * channels)
+        y, steps[2, n], points[1, n] = _cell(points[1, n], ny, nz * channels)
+        z, steps[3, n], points[2, n] = _cell(points[2, n], nz, channels)
+        steps[0, n] = x + y + z
     for channel in range(channels):
         for n in range(points.shape[1]):
             a = np.uint32(steps[0, n] + channel)

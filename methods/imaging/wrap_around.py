@@ -69,6 +69,7 @@ class _Finding:
     tissue: Mask
     certain: Mask
     reach: Singles
+    seam: float
 
 
 def wrapped_face(head: Survey) -> Wrap:
@@ -80,7 +81,7 @@ def wrapped_face(head: Survey) -> Wrap:
         if finding.certain.any():
             certain |= finding.certain
             np.maximum(region, finding.reach, out=region)
-    if head.millilitres(np.count_nonzero(certain)) < _LEAST_REMOVED:
+    if head.millilitres(certain) < _LEAST_REMOVED:
         return Wrap(tissue, np.zeros_like(region))
     # A face that lies on the brain spoils its outline, so the expected brain is spared as well.
     return Wrap(tissue, region * (head.distance > _BRAIN_MARGIN))
@@ -91,15 +92,17 @@ def _findings(head: Survey) -> Iterator[_Finding]:
     skin = head.relative > max(TISSUE, 2 * noise)
     for edge in (_edge_towards(head, direction) for direction in (_FORWARDS, _DOWNWARDS)):
         data = edge.planes(head.image.data)
-        for start, stop in {(0, len(data)), _inside_frame(data)}:
+        for start, stop in dict.fromkeys([(0, len(data)), _inside_frame(data)]):
             rim = np.zeros_like(skin)
             edge.planes(rim)[start : start + _RAGGED] = True
             if not _could_be_face(head, skin & rim, edge, stop - start):
                 continue
             finding = _across(head, skin, edge, slice(start, stop))
             deeper = edge.planes(finding.tissue)[start + 1 :]
-            if head.millilitres(np.count_nonzero(deeper)) >= _LEAST_WRAP:
+            if head.millilitres(deeper) >= _LEAST_WRAP:
                 yield finding
+            if finding.seam >= _SUSPECT_SEAM:  # these are the true edges, so there is no frame
+                break
 
 
 def _across(head: Survey, skin: Mask, edge: _Edge, scanned: slice) -> _Finding:
@@ -114,12 +117,12 @@ def _across(head: Survey, skin: Mask, edge: _Edge, scanned: slice) -> _Finding:
         running = ndimage.binary_propagation(running, mask=solid & face)
     # Inside a frame the edges are a guess, so a weak likeness may earn a note and no more.
     framed = len(data) < skin.shape[edge.axis]
-    small = head.millilitres(np.count_nonzero(running)) < _LEAST_REMOVED
+    small = head.millilitres(running) < _LEAST_REMOVED
     suspect = seam >= _SUSPECT_SEAM and (small or not framed)
     tissue, certain = np.zeros((2, *skin.shape), bool)
     edge.planes(certain)[scanned] = _islands(solid, face) | (running & (seam >= _CERTAIN_SEAM))
     edge.planes(tissue)[scanned] = running & suspect
-    return _Finding(tissue | certain, certain, reach)
+    return _Finding(tissue | certain, certain, reach, seam)
 
 
 def _edge_towards(head: Survey, direction: tuple[int, int, int]) -> _Edge:

@@ -345,6 +345,12 @@ def test_every_real_head_loses_its_face_and_keeps_its_brain(shared_data):
         assert not upright[:, : upright.shape[1] // 3].any()
 
 
+def test_the_occiput_beside_a_real_wrap_is_not_counted_with_it(shared_data):
+    image = load_anatomical(shared_data / "heads/sub-seg3d/anat/sub-seg3d_T1w.nii.gz")
+    child = Volume(image.data, np.diag([0.65, 0.65, 0.65, 1]) @ image.affine)
+    assert 2 < find_face(child, standard_recipe()).evidence.face_wrapped < 4
+
+
 @pytest.mark.parametrize(("name", "reason"), [("fruit", "no head"), ("wrong-voxel-size", "voxel")])
 def test_real_bad_images_are_withheld(shared_data, name, reason):
     with pytest.raises(ExcludedError, match=reason):
