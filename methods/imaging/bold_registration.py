@@ -10,6 +10,7 @@ from nibabel.affines import apply_affine, from_matvec
 from evensite.methods.arrays import Doubles, Mask
 from evensite.methods.assets.brain_template import tissue_priors
 from evensite.methods.errors import ExcludedError
+from evensite.methods.imaging.affine_fit import rotation_of
 from evensite.methods.imaging.anatomy import AnatomicalFit, MniTransform
 from evensite.methods.imaging.bold_mask import brain_mask
 from evensite.methods.imaging.boundary import fit_boundary, white_matter_boundary
@@ -136,6 +137,9 @@ def _search(
     best = 0.0
     for start in _starts(mean, mask, views[0]):
         pose = _fit(views, start, target.freedom)
+        # Turned half round, a run that is stored back to front fits, with left and right swapped.
+        if np.trace(rotation_of(pose)) < 1:  # over 90 degrees
+            continue
         best = max(best, views[-1].agreement(pose))
         if best >= LEAST_AGREEMENT:
             return pose, views
