@@ -11,6 +11,8 @@ from evensite.methods.imaging.separable import interpolated
 from evensite.methods.imaging.volume import Grid, Volume
 
 _SAMPLE = 150_000
+# With a variance for each class, a sample that small moves cnr by 1.5%. This is a brain at 1 mm.
+_SOFT_SAMPLE = 1_500_000
 
 
 def priors_in(mask: Mask, grid: Grid, transform: MniTransform) -> Singles:
@@ -65,7 +67,7 @@ def soft_posteriors(values: Singles, priors: Singles) -> Singles:
     total = priors.sum(axis=0)
     shares = priors / np.maximum(total, 1e-20)
     shares[0, total == 0] = 1
-    every = max(1, values.size // _SAMPLE)
+    every = max(1, values.size // _SOFT_SAMPLE)
     sample, sampled = values[::every], np.ascontiguousarray(shares[:, ::every])
     weights = sampled * (sampled == sampled.max(axis=0))
     sizes = np.ones((3, 1), np.float32)

@@ -17,6 +17,7 @@ from evensite.methods.imaging.anatomy_fit import fit_anatomy
 from evensite.methods.imaging.blanks import from_zero
 from evensite.methods.imaging.face_region import place_region, standard_region
 from evensite.methods.imaging.morphology import pasted
+from evensite.methods.imaging.segmentation import soft_posteriors
 from evensite.methods.imaging.separable import interpolated
 from evensite.methods.imaging.volume import Volume
 from evensite.methods.simulate.head import HeadSettings, simulate_head
@@ -90,6 +91,14 @@ def test_what_is_not_a_head_is_refused(kind):
     data = {"blank": 0 * noise, "noise": noise, "ball": ball + noise / 20}[kind]
     with pytest.raises(DataError, match="anatomical fit failed"):
         measure_anatomy(Volume(data.astype(np.float32), np.diag([3.0, 3, 3, 1])))
+
+
+def test_mriqcs_posteriors_do_not_depend_on_the_order_of_a_brains_voxels():
+    rng = np.random.default_rng(0)
+    priors = rng.dirichlet([1, 1, 1], 600_000).T.astype(np.float32, order="C")
+    values = (50 * priors.argmax(axis=0) + 15 * rng.standard_t(3, 600_000) + 60).astype(np.float32)
+    moved = soft_posteriors(np.roll(values, 1), np.roll(priors, 1, axis=1))
+    np.testing.assert_allclose(np.roll(moved, -1, 1), soft_posteriors(values, priors), atol=1e-3)
 
 
 def test_a_z_scored_image_measures_as_the_plain_one():
@@ -214,7 +223,7 @@ def test_real_heads_match_the_reference_mask_and_mriqc(shared_data, head):
     values = measure_anatomy(image, fit=fit).metrics.values
     names = ("cjv", "cnr", "efc", "fwhm_avg", "snr_gm", "snr_wm", "wm2max", "icvs_gm", "icvs_wm")
     for name in names:
-        # A known miss, which docs/quality.md reports: this one is 27% high.
+        # A known miss, whose cause docs/quality.md gives: this one is 27% high.
         allowed = 0.3 if (head, name) == ("sub-xa30", "cjv") else 0.12
         assert values[name] == pytest.approx(table.loc[f"{head}_T1w", name], rel=allowed), name
 
