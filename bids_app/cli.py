@@ -1,6 +1,7 @@
 """The `evensite` command: choosing the subcommand, and turning faults into one sentence."""
 
 import argparse
+import atexit
 import gc
 import importlib
 import logging
@@ -21,8 +22,10 @@ class _Stopped(KeyboardInterrupt):
 
 def main(argv: Sequence[str] | None = None) -> int:
     words = list(sys.argv[1:] if argv is None else argv)
-    # Imports make many objects that live to the end, and the collector would keep scanning them.
+    # Imports make many objects that live to the end. The collector would keep scanning them, and
+    # take up to half a second over them at exit.
     gc.set_threshold(50_000)
+    atexit.register(gc.freeze)
     return guarded(lambda: _dispatch(words))
 
 

@@ -4,10 +4,12 @@ Nipype's MultiProc polls, and waits for good when a worker is killed. This one s
 worker answers or dies, and a death costs only the job that the worker held.
 """
 
+import gc
 import multiprocessing
 import signal
 import sys
 from collections.abc import Callable
+from functools import cache
 from graphlib import TopologicalSorter
 from multiprocessing.connection import Connection, wait
 from typing import Any
@@ -25,6 +27,7 @@ class _Worker:
         self.process = _PROCESSES.Process(target=_serve, args=(theirs, self.pipe))
         self.process.start()
         theirs.close()
+        self.kinds: set[str] = set()
 
     def answer(self) -> str | None:
         """Why the node did not end properly, if it did not."""
@@ -41,6 +44,7 @@ class _Worker:
 
 def _serve(pipe: Connection, parents_end: Connection) -> None:
     parents_end.close()  # or this process would never notice that its parent has gone
+    gc.freeze()  # scanning the parent's objects would copy their pages
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(1))  # unwinds, and so removes partial files
     try:
@@ -57,6 +61,10 @@ def _run(node: Any) -> str | None:
     except Exception as error:
         return explain(error) if isinstance(error, OSError) else str(error).strip().splitlines()[-1]
     return None
+
+
+def _kind(node: Any) -> str:
+    return str(node.interface.job.kind)
 
 
 class Pool:
@@ -98,11 +106,21 @@ class Pool:
         order = TopologicalSorter({node: graph.predecessors(node) for node in graph})
         order.prepare()
         ready: list[Any] = []
+
+        @cache
+        def chain(node: Any) -> int:
+            return 1 + max(map(chain, graph.successors(node)), default=0)
+
         while order.is_active():
-            # By name, which is by participant: the first ones finish before the last ones start.
-            ready = sorted([*ready, *order.get_ready()], key=lambda node: node.name)
-            while ready and self._has_room(ready[0]):
-                self._start(ready.pop(0))
+            # Long chains start first, so that no core waits at the end for another's chain.
+            ready = sorted([*ready, *order.get_ready()], key=lambda node: (-chain(node), node.name))
+            while ready and len(self._busy) < self._processes:
+                self._idle = [worker for worker in self._idle if worker.process.is_alive()]
+                node = self._choose(ready)
+                if not self._has_room(node):
+                    break
+                ready.remove(node)
+                self._start(node)
             answered = wait([worker.pipe for worker in self._busy], timeout=1)
             for worker in [worker for worker in self._busy if worker.pipe in answered]:
                 fault = worker.answer()
@@ -112,13 +130,23 @@ class Pool:
                 order.done(node)
             self._tick()
 
+    def _choose(self, ready: list[Any]) -> Any:
+        """The node for the next free worker.
+
+        A worker's first job of a kind loads templates and kernels, so it keeps to its own kinds,
+        and to those of nobody, while there are any.
+        """
+        own = self._idle[-1].kinds if self._idle else set()
+        others = {kind for worker in self._busy for kind in worker.kinds} - own
+        return min(ready, key=lambda node: _kind(node) in others)
+
     def _has_room(self, node: Any) -> bool:
         needed = node.mem_gb + sum(running.mem_gb for running in self._busy.values())
-        return not self._busy or (len(self._busy) < self._processes and needed <= self._memory_gb)
+        return not self._busy or needed <= self._memory_gb
 
     def _start(self, node: Any) -> None:
-        self._idle = [worker for worker in self._idle if worker.process.is_alive()]
         worker = self._idle.pop() if self._idle else _Worker()
         self._busy[worker] = node
+        worker.kinds.add(_kind(node))
         worker.pipe.send(node)
         self._started(node)
