@@ -25,6 +25,11 @@ x-stage-with-raw-data: &raw
       target: /bids
       read_only: true
 
+# A stage that could not use one scan ends with an error, and the next must run all the same.
+x-ended: &ended
+  condition: service_completed_successfully
+  required: false
+
 services:
   deface:
     <<: *raw
@@ -34,20 +39,20 @@ services:
     <<: *raw
     command: /bids /out participant --stages quality ${OPTIONS:-}
     depends_on:
-      deface: {condition: service_completed_successfully}
+      deface: *ended
 
   connectivity:
     <<: *raw
     command: /bids /out participant --stages connectivity ${OPTIONS:-}
     depends_on:
-      quality: {condition: service_completed_successfully}
+      quality: *ended
 
   # It reads no raw image, but sites and covariates are in the raw dataset's tables.
   group:
     <<: *raw
     command: /bids /out group ${OPTIONS:-}
     depends_on:
-      connectivity: {condition: service_completed_successfully}
+      connectivity: *ended
 
   benchmark:
     <<: *stage
@@ -68,4 +73,4 @@ services:
         [ -e /out/ratings.sqlite ] || evensite rate create /out/ratings.sqlite --from /out --raters $$RATERS
         exec evensite rate serve /out/ratings.sqlite --host 0.0.0.0
     depends_on:
-      quality: {condition: service_completed_successfully}
+      quality: *ended

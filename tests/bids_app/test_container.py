@@ -3,6 +3,7 @@
 import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pandas as pd
@@ -14,6 +15,10 @@ IMAGE = os.environ.get("EVENSITE_TEST_IMAGE")
 pytestmark = [pytest.mark.slow, pytest.mark.skipif(not IMAGE, reason="set EVENSITE_TEST_IMAGE")]
 OPTIONS = ["--participant-label", "decnef01", "ixi012", "--atlases", "aal", "gordon"]
 STRANGER = "4321:4321"
+ROOT = Path(__file__).parents[2]
+needs_compose = pytest.mark.skipif(
+    not shutil.which("docker-compose"), reason="needs docker-compose"
+)
 
 
 @pytest.fixture(scope="module")
@@ -67,14 +72,52 @@ def test_the_wrapper_streams_the_log_and_passes_on_the_status(bids, out, native,
     assert_same_results(out, native)
 
 
-@pytest.mark.skipif(not shutil.which("docker-compose"), reason="needs docker-compose")
+@needs_compose
 def test_compose_runs_the_stages_in_order(bids, out, native):
     given = {"BIDS_DIR": bids, "OUT_DIR": out, "RUN_AS": STRANGER, "EVENSITE_IMAGE": IMAGE}
     env = os.environ | {name: str(value) for name, value in given.items()}
     env["OPTIONS"] = " ".join(OPTIONS)
-    compose = ["docker-compose", "--file", Path(__file__).parents[2] / "compose.yaml"]
+    compose = ["docker-compose", "--file", ROOT / "compose.yaml"]
     try:
         subprocess.run([*compose, "up"], check=True, env=env)
     finally:
         subprocess.run([*compose, "down", "--volumes"], check=True, env=env)
     assert_same_results(out, native)
+
+
+@pytest.fixture
+def from_the_manual(bids, shown, tmp_path):
+    """Runs the lines of the manual that hold a word, with /data and BIDS_DIR in `tmp_path`."""
+    shutil.copytree(bids / "sub-ixi012", tmp_path / "study/sub-ixi012")
+    shutil.copy(bids / "dataset_description.json", tmp_path / "study")
+    shutil.copy(ROOT / "compose.yaml", tmp_path)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
+
+    def run(word):
+        (line,) = (line for line in shown(ROOT / "docs/clusters.md") if word in line)
+        line = line.replace("/data", str(tmp_path)).replace("BIDS_DIR OUT_DIR", "study out")
+        line = line.replace("docker compose", "docker-compose")
+        subprocess.run(line, shell=True, check=True, cwd=tmp_path, env=env)
+
+    return run
+
+
+@pytest.mark.parametrize("word", ["docker run", "evensite-docker"])
+def test_the_manuals_docker_commands(word, from_the_manual, out):
+    from_the_manual(word)
+    assert (out / "sourcedata/defaced/sub-ixi012/anat/sub-ixi012_T1w.nii.gz").exists()
+
+
+@needs_compose
+def test_the_manuals_compose_command_outlasts_a_bad_scan(from_the_manual, tmp_path):
+    (tmp_path / "study/sub-bad/anat").mkdir(parents=True)
+    (tmp_path / "study/sub-bad/anat/sub-bad_T1w.nii.gz").touch()
+    from_the_manual("mkdir")
+    try:
+        from_the_manual("docker compose")
+    finally:
+        env = os.environ | dict.fromkeys(("BIDS_DIR", "OUT_DIR", "RUN_AS"), "/")
+        subprocess.run(["docker-compose", "down", "--volumes"], check=True, cwd=tmp_path, env=env)
+    assert list(pd.read_csv(tmp_path / "out/group_T1w.tsv", sep="\t")["bids_name"]) == [
+        "sub-ixi012_T1w"
+    ]
