@@ -23,6 +23,10 @@ IMAGE = os.environ.get("EVENSITE_TEST_IMAGE")
 SEED = int(os.environ.get("EVENSITE_BENCH_SEED") or secrets.randbelow(10**6))
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "NUMBA_NUM_THREADS"), "1")
 
+# The peers would report their use, or look for updates.
+os.environ.update(NO_ET="1", NIPYPE_NO_ET="1", MIGAS_OPTOUT="1", TEMPLATEFLOW_AUTOUPDATE="0")
+os.environ.update(AFNI_VERSION_CHECK="NO", AFNI_MOTD_CHECK="NO", AFNI_DONT_LOGFILE="YES")
+
 # A child's peak memory starts from its parent's, so a bare interpreter stands between them. In a
 # container it also sees the CPU time, which the engine's client does not.
 _METER = """
