@@ -121,7 +121,7 @@ class ComBatModel(SiteModel):
                 effects = replace(effects, gamma_star=0 * ones, delta_star=ones)
             self.effects_[name] = effects
         added = [self.effects_[name] for name in names]
-        wild = np.array([outlying(effects.delta_hat) & (not in_pool) for effects in added])
+        wild = np.array([outlying(effects.delta_hat, in_pool) for effects in added])
         stretched = np.array([effects.delta_star < NOTED_STRETCH**-2 for effects in added])
         for which, treatment in (
             (moments.count == 0, "Never seen at a site"),

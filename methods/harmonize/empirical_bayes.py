@@ -47,13 +47,15 @@ class SiteEffects:
         return self.delta_bar * (self.a_prior - 1)
 
 
-def outlying(delta: Floats) -> Mask:
+def outlying(delta: Floats, in_pool: bool) -> Mask:
     """The variance ratios that would swamp the prior of a site outside the pool.
 
     In the pool, a wild value also widens the SD that it is measured in. At an adapted site, or
     beside a reference site, nothing bounds its ratio, and the prior would pass it on to every
     feature: one lost decimal point could squeeze them all to a tenth of their spread.
     """
+    if in_pool:
+        return np.zeros(len(delta), bool)
     known = delta[~np.isnan(delta)]
     return delta > (OUTLYING * max(float(np.median(known)), 1) if len(known) else np.inf)
 
@@ -72,7 +74,7 @@ def estimate_site(
     located = standard.varying & (count > 0)
     scaled = standard.varying & ~moments.flat[site] & (squares > 1e-20)
     delta = np.where(scaled, squares / np.maximum(count - 1, 1), np.nan)
-    usual = ~outlying(delta) | in_pool
+    usual = ~outlying(delta, in_pool)
     shrunk = scaled & usual
     gamma_bar, tau2 = _mean_and_variance(gamma[located & usual])
     delta_bar, s2 = _mean_and_variance(delta[shrunk])

@@ -89,9 +89,8 @@ def _quantiles(values: Floats, levels: Floats) -> Floats:
 def _bins(n: int) -> tuple[Floats, Floats, Floats]:
     """The levels of n ordered values, the matrix that averages them into knots, and its shares."""
     levels = (np.arange(n) + 0.5) / n
-    scores = scipy.special.ndtri(
-        np.clip(levels, levels[1], levels[-2])
-    )  # no knot rests on one value
+    # No knot rests on one value.
+    scores = scipy.special.ndtri(np.clip(levels, levels[1], levels[-2]))
     index = np.unique(np.round(scores / KNOT_SPACING), return_inverse=True)[1]
     members = np.eye(index.max() + 1)[index].T
     return levels, members / members.sum(axis=1, keepdims=True), members.mean(axis=1)
