@@ -102,6 +102,10 @@ def _check_cells(path: Path, delimiter: str) -> None:
         while count <= MAX_CELLS and (block := file.read(2**18)):
             codes, newline = np.frombuffer(block, np.uint8), "\n" if b"\n" in block else "\r"
             count += int(np.count_nonzero((codes == ord(delimiter)) | (codes == ord(newline))))
+    _limit_cells(path, count)
+
+
+def _limit_cells(path: Path, count: int) -> None:
     if count > MAX_CELLS:
         raise DataError(f"{path} has too many cells; the limit is {MAX_CELLS:,}.")
 
@@ -169,8 +173,7 @@ def _cells(path: Path, header: Sequence[str], body: Sequence[Row]) -> NDArray[np
             raise DataError(
                 f"{path}, line {line}, has {len(row)} cells where the header has {len(header)}."
             )
-    if len(body) * len(header) > MAX_CELLS:
-        raise DataError(f"{path} has too many cells; the limit is {MAX_CELLS:,}.")
+    _limit_cells(path, len(body) * len(header))
     cells = np.full((len(body), len(header)), "", dtype=object)
     for index, (_, row) in enumerate(body):
         cells[index, : len(row)] = row[: len(header)]
