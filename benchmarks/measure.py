@@ -17,6 +17,8 @@ from threadpoolctl import threadpool_limits
 DATA = Path(
     os.environ.get("EVENSITE_TEST_DATA", Path(__file__).parents[2] / "shared" / "data")
 ).resolve()
+#: The real heads of about 1 mm on which niimath does not fail.
+AT_1_MM = ("trio", "decnef01", "uts01", "adi", "chris", "colin27")
 MRIQC = os.environ.get("EVENSITE_MRIQC")  # where peers/mriqc/setup.sh, beside DATA, installed it
 IMAGE = os.environ.get("EVENSITE_TEST_IMAGE")
 #: Simulated inputs are new in each run, so that no code can have been tuned to them.

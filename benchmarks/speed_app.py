@@ -9,11 +9,10 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import nibabel as nib
 import numpy as np
-from measure import DATA, IMAGE, MRIQC, command, feature, report, run_parts
+from measure import AT_1_MM, DATA, IMAGE, MRIQC, command, feature, report, run_parts
 
 HEADS = DATA / "heads"
 ONE = ("--nprocs", "1")
-AT_1_MM = ("trio", "decnef01", "uts01", "adi", "chris", "colin27")
 
 
 def dataset(root, *labels):

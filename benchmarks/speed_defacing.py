@@ -2,15 +2,13 @@
 
 import niimath
 import numpy as np
-from measure import DATA, SEED, Cost, command, feature, run_parts
+from measure import AT_1_MM, DATA, SEED, Cost, command, feature, run_parts
 
 from evensite.dataset.images import save_image
 from evensite.methods.assets.templates import package_file
 from evensite.methods.simulate.head import HeadSettings, simulate_head
 
-#: The real heads of about 1 mm on which niimath does not fail. Four are repeated to make ten.
-HEADS = ("trio", "decnef01", "uts01", "adi", "chris", "colin27")
-BATCH = (*HEADS, *HEADS[:4])
+BATCH = (*AT_1_MM, *AT_1_MM[:4])  # four are repeated to make ten
 
 
 def compare(name, images, out):

@@ -2,6 +2,9 @@ import os
 import re
 import socket
 import sys
+import threading
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 # Tests run side by side, so each keeps to one thread. This must come before NumPy is imported.
@@ -102,3 +105,16 @@ def shown():
         return re.findall(rf"(?m)^{start}(.+?)(?: +#.*)?$", text.replace("\\\n", " "))
 
     return commands
+
+
+@pytest.fixture
+def mirror(tmp_path, monkeypatch):
+    """A folder that a server of our own offers on loopback, and its address."""
+    monkeypatch.setenv("EVENSITE_DATA", str(tmp_path / "cache"))
+    folder = tmp_path / "served"
+    folder.mkdir()
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield folder, f"http://127.0.0.1:{server.server_port}"
+        server.shutdown()

@@ -1,26 +1,10 @@
 import hashlib
-import threading
-from functools import partial
-from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from evensite.bids_app.cli import main
 from evensite.dataset import fetch
 from evensite.methods.errors import UsageError
-
-
-@pytest.fixture
-def mirror(tmp_path, monkeypatch):
-    """A folder that a server of our own offers on loopback, and its address."""
-    monkeypatch.setenv("EVENSITE_DATA", str(tmp_path / "cache"))
-    folder = tmp_path / "served"
-    folder.mkdir()
-    handler = partial(SimpleHTTPRequestHandler, directory=folder)
-    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
-        yield folder, f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
 
 
 def test_a_download_must_match_its_checksum(mirror, monkeypatch, capsys):

@@ -11,12 +11,8 @@ import shutil
 import signal
 import subprocess
 import sys
-import threading
 import urllib.request
 import zipfile
-from contextlib import contextmanager
-from functools import partial
-from http.server import HTTPServer, SimpleHTTPRequestHandler
 from pathlib import Path
 
 import numpy as np
@@ -91,19 +87,6 @@ def write_studies(page, folder, demo, add_series):
         (folder / "OUT_DIR").symlink_to("demo/out")
 
 
-@contextmanager
-def mirror(folder):
-    """Stands where the manual has an address. `fetch` can only check that the archive opens."""
-    with zipfile.ZipFile(folder / "public_datasets.zip", "w") as archive:
-        archive.writestr("README", "")
-    with HTTPServer(
-        ("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=folder)
-    ) as server:
-        threading.Thread(target=server.serve_forever, daemon=True).start()
-        yield f"http://127.0.0.1:{server.server_port}"
-        server.shutdown()
-
-
 def serve_and_rate(line, folder, printed):
     """Follow each rater's link that was `printed`, and give random grades to the end."""
     random = np.random.default_rng(0)
@@ -149,7 +132,9 @@ def test_the_demo_removes_the_site_effect_and_keeps_the_age_effect(demo):
     [page for page in PAGES if re.search(r"(?m)^(\$ )?evensite ", page.read_text())],
     ids=lambda page: page.name,
 )
-def test_the_commands_of_a_page_run_in_order(page, demo, shown, add_series, request, tmp_path):
+def test_the_commands_of_a_page_run_in_order(
+    page, demo, shown, add_series, mirror, request, tmp_path
+):
     lines = [line for line in shown(page) if line.startswith("evensite ")]
     assert lines
     write_tables(tmp_path)
@@ -158,15 +143,17 @@ def test_the_commands_of_a_page_run_in_order(page, demo, shown, add_series, requ
     for source, name in re.findall(r"```python\n(# (\w+\.py).*?)```", page.read_text(), re.DOTALL):
         (tmp_path / name).write_text(source)
     printed = ""
-    with mirror(tmp_path) as address:
-        for line in lines:
-            if "gordon" in line:  # in place already, so that `fetch` checks it and asks nobody
-                gordon = request.getfixturevalue("shared_data") / "atlas-Gordon"
-                shutil.copytree(gordon, tmp_path / "fetched/gordon", dirs_exist_ok=True)
-            if line.startswith("evensite rate serve"):
-                serve_and_rate(line, tmp_path, printed)
-            else:
-                printed += run(re.sub(r"https?://\S+", address, line), tmp_path)
+    served, address = mirror  # stands where the manual has an address
+    with zipfile.ZipFile(served / "public_datasets.zip", "w") as archive:
+        archive.writestr("README", "")  # `fetch` can only check that the archive opens
+    for line in lines:
+        if "gordon" in line:  # in place already, so that `fetch` checks it and asks nobody
+            gordon = request.getfixturevalue("shared_data") / "atlas-Gordon"
+            shutil.copytree(gordon, tmp_path / "fetched/gordon", dirs_exist_ok=True)
+        if line.startswith("evensite rate serve"):
+            serve_and_rate(line, tmp_path, printed)
+        else:
+            printed += run(re.sub(r"https?://\S+", address, line), tmp_path)
 
 
 @pytest.mark.slow
